@@ -1,0 +1,41 @@
+"""Classification metrics on streams: update per batch, merge across workers, read at any time."""
+
+from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.comparing import compare
+from streammetrics.accumulators.mergeable import from_bytes, load, merge
+from streammetrics.accumulators.multiclass import MulticlassMetrics
+from streammetrics.accumulators.multilabel import MultilabelMetrics
+from streammetrics.accumulators.segments import Segments
+from streammetrics.bins import Bins
+from streammetrics.monitor.decay import Decay
+from streammetrics.monitor.folder import load_folder
+from streammetrics.monitor.join import LabelJoin
+from streammetrics.monitor.snapshots import Snapshots
+from streammetrics.monitor.unlabelled import ScoreHistogram, drift, estimate
+from streammetrics.monitor.window import Window
+from streammetrics.readouts.confusion import Confusion
+from streammetrics.threads import set_max_threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BinaryMetrics",
+    "Bins",
+    "Confusion",
+    "Decay",
+    "LabelJoin",
+    "MulticlassMetrics",
+    "MultilabelMetrics",
+    "ScoreHistogram",
+    "Segments",
+    "Snapshots",
+    "Window",
+    "compare",
+    "drift",
+    "estimate",
+    "from_bytes",
+    "load",
+    "load_folder",
+    "merge",
+    "set_max_threads",
+]

@@ -1,0 +1,1 @@
+"""Input checking and state."""

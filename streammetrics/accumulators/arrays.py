@@ -1,0 +1,102 @@
+"""From whatever users hold to NumPy arrays, without a copy where the memory can be shared."""
+
+import sys
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streammetrics.accumulators.names import is_missing
+
+Array = NDArray[Any]
+
+# NumPy has no bfloat16. This marks its bits, so that they can be widened a chunk at a time.
+_BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+def as_array(value: Any, argument: str) -> Array:
+    """Masked arrays stay masked."""
+    if type(value) is np.ndarray and value.dtype.kind != "O":
+        return value
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        if value.dtype is not torch.bfloat16:
+            # Forcing detaches and moves to the host, at a cost that small batches notice.
+            forced = value.requires_grad or not value.is_cpu
+            return value.numpy(force=True) if forced else value.numpy()  # type: ignore[no-any-return]
+        if argument != "y_score":
+            return as_array(value.float(), argument)
+        return as_array(value.detach().view(torch.int16), argument).view(_BFLOAT16)
+    if isinstance(value, np.ma.MaskedArray):
+        return value
+    try:
+        array = _convert(value)
+        if array.dtype == object:
+            first = next((item for item in array.flat if np.ndim(item) or not is_missing(item)), 0)
+            if isinstance(first, np.ndarray | list):
+                return _stack(array, np.shape(first))
+    except ValueError as error:
+        raise ValueError(f"{argument} is not a rectangular array: {error}") from None
+    return array
+
+
+def _convert(value: Any) -> Array:
+    if isinstance(value, list | tuple):
+        if value and hasattr(value[0], "detach"):
+            value = [as_array(item, "an item") for item in value]
+        array = np.asarray(value)
+        # NumPy would turn the numbers and NaNs among strings into text.
+        return np.array(value, object) if array.dtype.kind in "US" else array
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
+        value = value.get()  # CuPy refuses to leave the device implicitly.
+    if hasattr(getattr(value, "type", None), "index_type"):
+        value = value.cast(value.type.value_type)  # Arrow loses a chunked dictionary's nulls.
+    return np.asarray(value)
+
+
+def _stack(column: Array, row_shape: tuple[int, ...]) -> Array:
+    """Turn a column of lists into a matrix. A null list is a row of NaN."""
+    blank = np.full(row_shape, np.nan)
+    rows = [blank if np.ndim(row) == 0 else row for row in column.flat]
+    return np.array(rows).reshape(column.shape + blank.shape)
+
+
+def as_numbers(array: Array, argument: str) -> Array:
+    """Check that an array holds real numbers. Missing objects become NaN."""
+    if array.dtype.kind in "biuf" or array.dtype == _BFLOAT16 or array.dtype.name == "bfloat16":
+        return array
+    values = array.reshape(-1).tolist() if array.dtype.kind in "OUST" else None
+    if values is None:
+        raise ValueError(f"{argument} must hold real numbers; got dtype {array.dtype}")
+    for position, value in enumerate(values):
+        if is_missing(value):
+            values[position] = np.nan
+        elif not isinstance(value, Real | Decimal | np.bool_):
+            raise ValueError(
+                f"{argument} must hold real numbers, but position {position} is "
+                f"{type(value).__name__} {value!r:.60}. Convert it to numbers first"
+            )
+    return np.array(values, np.float64).reshape(array.shape)
+
+
+def as_floats(chunk: Array) -> Array:
+    """Return a contiguous float32 or float64 array of the same values."""
+    if chunk.dtype == _BFLOAT16:
+        return (chunk["bfloat16"].astype(np.uint32, order="C") << 16).view(np.float32)
+    fits_float32 = chunk.dtype.itemsize <= (4 if chunk.dtype.kind == "f" else 2)
+    return np.require(chunk, np.float32 if fits_float32 else np.float64, ["C", "A"])
+
+
+def factorize(array: Array) -> tuple[list[Any], Array]:
+    """Return the distinct values, and an array of each element's place among them."""
+    if array.dtype.kind in "biufM":
+        distinct, codes = np.unique(array, return_inverse=True)
+        return list(distinct), codes.reshape(array.shape)
+    values = array.reshape(-1).tolist()
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
+    return list(places), codes.reshape(array.shape)

@@ -1,0 +1,60 @@
+"""Whether one model beats another on the same rows."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streammetrics.accumulators.base import Metrics, Statistic, read
+from streammetrics.accumulators.segments import Segments
+from streammetrics.readouts import intervals
+
+
+class Comparison(NamedTuple):
+    """The first model's value less the second's, and the confidence interval of that."""
+
+    difference: float
+    low: float
+    high: float
+
+
+def compare(
+    a: Segments[Any], b: Segments[Any], statistic: Statistic = "roc_auc", level: float = 0.95
+) -> Comparison:
+    """Compare two models whose Segments split the same rows into the same buckets.
+
+    Use the row number or a hash of the user, modulo 100, as the key. The interval is a jackknife
+    over the buckets, so it keeps the pairing and allows weights and rows correlated in a bucket.
+    """
+    intervals.check_level(level)
+    first, second = _buckets(a, "a"), _buckets(b, "b")
+    remedy = "compare needs the same rows under the same keys in both models"
+    if first.keys() != second.keys():
+        raise ValueError(f"the buckets differ in their keys; {remedy}")
+    for key, bucket in first.items():
+        mine, theirs = bucket.positives, second[key].positives
+        if bucket.count != second[key].count or not np.allclose(mine, theirs, rtol=1e-9, atol=0):
+            raise ValueError(f"bucket {key!r} differs in its rows or labels; {remedy}")
+    totals = a.total(), b.total()
+    difference = read(totals[0], statistic) - read(totals[1], statistic)
+    if len(first) < 2:
+        if first:
+            raise ValueError("compare needs at least 2 buckets, and works best with about 100")
+        return Comparison(difference, math.nan, math.nan)
+
+    def without(total: Any, bucket: Any) -> float:
+        return read(total._of(total._tally.without(bucket._tally)), statistic)
+
+    rest = [without(totals[0], first[key]) - without(totals[1], second[key]) for key in first]
+    return Comparison(difference, *intervals.jackknife(difference, np.array(rest), level))
+
+
+def _buckets(model: Any, argument: str) -> dict[Any, Any]:
+    if not isinstance(model, Segments) or not isinstance(model.overflow, Metrics):
+        raise TypeError(
+            f"{argument} must be Segments of an accumulator, updated with key=row_number % 100; "
+            f"got {model!r:.100}"
+        )
+    if model.overflow.count:
+        raise ValueError(f"{argument} has overflowed; use fewer buckets or raise max_segments")
+    return {key: bucket for key, bucket in model.items() if bucket.count}

@@ -1,0 +1,46 @@
+"""Two things that Numba has no spelling for."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+STACK_CELLS = 1024
+_CACHE_LINE = 64
+_INT32 = ir.IntType(32)
+
+
+def _stack_cells(typing_context: Any) -> Any:
+    """Reserve uint32s on the stack. LLVM knows that they alias nothing, and drops its checks."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, _INT32, size=STACK_CELLS)
+
+    return types.CPointer(types.uint32)(), build
+
+
+def _prefetch(typing_context: Any, array: Any, start: Any, length: Any) -> Any:
+    """Start loading a constant `length` of `array`, unless None. Past its end is harmless."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if isinstance(array, types.NoneType):
+            return
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], shape)
+        read, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
+        for offset in range(0, length.literal_value * array.dtype.bitwidth // 8, _CACHE_LINE):
+            line = builder.gep(address, [_INT32(offset)])
+            builder.call(function, [line, read, keep_close, as_data])
+
+    return types.void(array, start, length), build
+
+
+stack_cells: Callable[[], Any] = intrinsic(_stack_cells)
+prefetch: Callable[[Any, Any, int], None] = intrinsic(_prefetch)

@@ -1,0 +1,111 @@
+"""From scores to bin indices. Every index is in range, even that of a NaN."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numpy import int32, uint32
+
+from streammetrics.bins import BY_BITS, BY_SPACING, PLAN_HEADER
+from streammetrics.grid import KEY_BIAS
+from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
+from streammetrics.kernels.policy import Array, inline, kernel
+
+# Up to here, comparing with every cut is faster than searching them.
+FEW_CUTS = 32
+
+
+@inline
+def grid_constants(plan: Array) -> tuple[Any, ...]:
+    """Load `Grid.constants` once, so that they stay in registers."""
+    p = plan[PLAN_HEADER:]
+    return (
+        (p[0], p[1], p[2]),
+        (p[3], p[4], p[5], p[6], p[7]),
+        (p[8], p[9], p[10], p[11], p[12], p[13], p[14]),
+        (p[15], p[16], p[17], p[18]),
+    )
+
+
+@inline
+def _shift(key: Any, by: Any) -> Any:
+    # The mask and the cast let LLVM undo Numba's widening to 64 bits.
+    return int32(key >> (by & 31))
+
+
+@inline
+def grid_bin(score: Any, real: Any, constants: tuple[Any, ...]) -> Any:
+    """`Grid.step` of the score's distance, counted from its anchor's bin. It has no branches."""
+    (coarse, medium, fine), limits, floors, origins = constants
+    medium_low, medium_high, fine_low, fine_high, ceiling = limits
+    anchor, below, above, origin = real(0), floors[0], floors[1], origins[0]
+    if score >= real(0.25):
+        anchor, below, above, origin = real(0.5), floors[2], floors[3], origins[1]
+    if score >= real(0.75):
+        anchor, below, above, origin = real(1), floors[4], floors[5], origins[2]
+    if score >= real(2):
+        anchor, above, origin = real(0), floors[6], origins[3]
+    offset = score - anchor
+    mirrored = offset < 0
+    # Below an anchor a bin includes its far end, so look at the next smaller distance.
+    bits = np.float64(abs(offset)).view(np.int64) - mirrored
+    key = min(int32(int32(bits >> 32) - int32(KEY_BIAS)), ceiling)
+    in_medium = min(max(key, medium_low), medium_high)
+    in_fine = min(max(key, fine_low), fine_high)
+    step = _shift(key, coarse) + _shift(in_medium, medium) - _shift(in_medium, coarse)
+    step += _shift(in_fine, fine) - _shift(in_fine, medium)
+    steps = max(int32(step - (below if mirrored else above)), int32(0))
+    return uint32(origin + (~steps if mirrored else steps))
+
+
+@inline
+def _search(edges: Array, scores: Array, out: Array) -> None:
+    """Add the number of edges at or below each score.
+
+    All scores take each halving together, so nothing waits on a load or a mispredicted branch.
+    """
+    found = numba.carray(stack_cells(), STACK_CELLS)
+    for first in range(0, len(scores), STACK_CELLS):
+        some, sums = scores[first : first + STACK_CELLS], out[first : first + STACK_CELLS]
+        found[: len(some)] = 0
+        length: Any = len(edges)
+        while length:
+            half = uint32(max(length // 2, 1))
+            for i in range(len(some)):
+                found[i] += half * uint32(edges[uint32(found[i] + half - 1)] <= some[i])
+            length -= half
+        for i in range(len(some)):
+            sums[i] += found[i]
+
+
+@inline
+def _evenly_spaced(edges: Array, scores: Array, out: Array) -> None:
+    last = len(edges) - 1
+    low, scale = edges[0], last / (edges[last] - edges[0])
+    for i in range(len(scores)):
+        position = (scores[i] - low) * scale + 0.5
+        out[i] = int32(min(position, last)) if position > 0 else int32(0)
+    # The nearest edge is known, so one comparison settles the side.
+    for i in range(len(scores)):
+        out[i] += edges[out[i]] <= scores[i]
+
+
+@kernel
+def locate(scores: Array, plan: Array, table: Array, out: Array) -> None:
+    """Write each score's bin to `out`. `plan` and `table` come from `Bins`."""
+    edges, cuts = table[: plan[2]], table[plan[2] :]
+    if plan[0] == BY_BITS:
+        constants = grid_constants(plan)
+        for i in range(len(scores)):
+            out[i] = grid_bin(scores[i], scores.dtype.type, constants)
+    elif plan[0] == BY_SPACING:
+        _evenly_spaced(edges, scores, out)
+    else:
+        out[: len(scores)] = 0
+        _search(edges, scores, out)
+    if len(cuts) > FEW_CUTS:
+        _search(cuts, scores, out)
+    else:
+        for cut in cuts:
+            for i in range(len(scores)):
+                out[i] += scores[i] >= cut

@@ -1,0 +1,47 @@
+"""Locks that a fork cannot leave held.
+
+Objects draw from one fixed pool, so a fork can take every lock first and the child sees whole
+batches. The price is a rule: hold one object's lock at a time.
+"""
+
+import itertools
+import logging  # noqa: F401 (see the end of this file)
+import os
+import threading
+from typing import Protocol
+
+
+class _Lock(Protocol):
+    def acquire(self) -> object: ...
+    def release(self) -> object: ...
+
+
+_POOL = [threading.RLock() for _ in range(64)]
+_in_order: list[_Lock] = [*_POOL]
+_held: list[_Lock] = []
+
+next_lock = itertools.cycle(_POOL).__next__
+
+
+def hold_across_fork(lock: _Lock) -> None:
+    """Make a fork wait for `lock` too. Threads must take it after any lock registered earlier."""
+    _in_order.append(lock)
+
+
+def _acquire_all() -> None:
+    for lock in _in_order:
+        lock.acquire()
+        _held.append(lock)
+
+
+def _release_all() -> None:
+    for _ in range(len(_held)):
+        _held.pop().release()
+
+
+# Later hooks run first. Numba logs while one of these locks is held, so a fork must get them
+# before it takes the lock of `logging`, whose hook is therefore registered earlier.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_acquire_all, after_in_parent=_release_all, after_in_child=_release_all
+    )

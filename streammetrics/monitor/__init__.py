@@ -1,0 +1,1 @@
+"""Watching live traffic: windows, decay, late labels, drift and snapshots."""

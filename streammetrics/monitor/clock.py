@@ -1,0 +1,64 @@
+"""Times and durations as seconds. A datetime without a zone is UTC, as a datetime64 is."""
+
+import datetime
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from streammetrics.accumulators.arrays import Array, as_array
+from streammetrics.accumulators.names import is_missing
+
+Duration = float | datetime.timedelta | np.timedelta64
+
+_SECOND = np.timedelta64(1, "s")
+_SHORTEST = 1e-3
+
+
+def duration(value: Duration, argument: str, least: float = _SHORTEST) -> float:
+    seconds: Any = value
+    if isinstance(value, datetime.timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, np.timedelta64):
+        seconds = value / _SECOND
+    if not isinstance(seconds, Real) or not least <= float(seconds) < math.inf:
+        raise ValueError(
+            f"{argument} must be finite seconds or a timedelta, at least {least:g}; got {value!r}"
+        )
+    return float(seconds)
+
+
+def _one(value: Any, argument: str) -> float:
+    if is_missing(value):
+        return math.nan
+    if isinstance(value, datetime.datetime):
+        return (value if value.tzinfo else value.replace(tzinfo=datetime.UTC)).timestamp()
+    if isinstance(value, datetime.date | np.datetime64):
+        return float(epoch_seconds(np.datetime64(value), argument))
+    if isinstance(value, Real):
+        return float(value)
+    raise ValueError(
+        f"{argument} must be epoch seconds, a datetime or a datetime64; got "
+        f"{type(value).__name__} {value!r:.60}"
+    )
+
+
+def epoch_seconds(value: Any, argument: str) -> Array:
+    """Return float64 seconds in the value's shape. A missing time is NaN."""
+    if getattr(getattr(value, "dtype", None), "tz", None):
+        value = np.asarray(value, "M8[us]")  # pandas would otherwise make an object per row.
+    array = np.asarray(as_array(value, argument))
+    if array.dtype.kind == "M":
+        micros = array.astype("M8[us]")
+        return np.where(np.isnat(micros), np.nan, micros.view(np.int64) / 1e6)
+    if array.dtype.kind in "iuf":
+        return array.astype(np.float64, copy=False)
+    return np.array([_one(item, argument) for item in array.flat], np.float64).reshape(array.shape)
+
+
+def moment(value: Any, argument: str) -> float:
+    seconds = epoch_seconds(value, argument)
+    if seconds.ndim or not np.isfinite(seconds):
+        raise ValueError(f"{argument} must be one finite time; got {value!r:.60}")
+    return float(seconds)

@@ -1,0 +1,108 @@
+"""How well scores serve as probabilities. Each bin is read at its midpoint."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streammetrics.readouts.confusion import ratio
+from streammetrics.readouts.curves import Floats, Histogram
+
+# Real models overshoot 1 by rounding. A score further out than this is not a probability.
+_OVERSHOOT = 1e-3
+_EPSILON = float(np.finfo(np.float64).eps)
+
+
+class NotProbabilitiesError(ValueError):
+    """Calibration was asked of scores outside [0, 1]."""
+
+
+class CalibrationCurve(NamedTuple):
+    """Per group of rows: the share of positives, the mean score, and the rows (or weight)."""
+
+    prob_true: Floats
+    prob_pred: Floats
+    weight: Floats
+
+
+class Forecasts(NamedTuple):
+    """Per occupied bin: the counts, the probability, and the log loss of either outcome."""
+
+    negatives: Floats
+    positives: Floats
+    probability: Floats
+    negative_loss: Floats
+    positive_loss: Floats
+
+
+def midpoints(histogram: Histogram) -> Floats:
+    """Each bin's middle; for the two open bins, their one edge."""
+    lower = np.where(np.isinf(histogram.lower), histogram.upper, histogram.lower)
+    upper = np.where(np.isinf(histogram.upper), histogram.lower, histogram.upper)
+    return lower / 2 + upper / 2
+
+
+def holds_probabilities(histogram: Histogram) -> bool:
+    return not ((histogram.upper <= -_OVERSHOOT) | (histogram.lower > 1 + _OVERSHOOT)).any()
+
+
+def forecasts(histogram: Histogram, from_logits: bool) -> Forecasts:
+    scores = midpoints(histogram)
+    counts = histogram.negatives.astype(np.float64), histogram.positives.astype(np.float64)
+    if from_logits:
+        positive_loss = np.logaddexp(0, -scores)
+        return Forecasts(*counts, np.exp(-positive_loss), np.logaddexp(0, scores), positive_loss)
+    if not holds_probabilities(histogram):
+        raise NotProbabilitiesError(
+            f"calibration needs probabilities, but these scores run from about {scores[0]:.4g} to "
+            f"{scores[-1]:.4g}. If they are logits, build the accumulator with from_logits=True"
+        )
+    probability = np.clip(scores, 0, 1)
+    clipped = np.clip(probability, _EPSILON, 1 - _EPSILON)  # As scikit-learn does for float64.
+    return Forecasts(*counts, probability, -np.log1p(-clipped), -np.log(clipped))
+
+
+def calibration_curve(f: Forecasts, n_bins: int, strategy: str) -> CalibrationCurve:
+    if not isinstance(n_bins, int | np.integer) or n_bins < 1:
+        raise ValueError(f"n_bins must be a whole number of at least 1; got {n_bins!r}")
+    rows = f.negatives + f.positives
+    if strategy == "uniform":
+        position = f.probability
+    elif strategy == "quantile":
+        position = (np.cumsum(rows) - rows / 2) / rows.sum()
+    else:
+        raise ValueError(f"strategy must be 'uniform' or 'quantile'; got {strategy!r}")
+    _, group = np.unique(np.minimum(np.floor(position * n_bins), n_bins - 1), return_inverse=True)
+    weight = np.bincount(group, rows).astype(np.float64)
+    observed, predicted = np.bincount(group, f.positives), np.bincount(group, rows * f.probability)
+    return CalibrationCurve(observed / weight, predicted / weight, weight)
+
+
+def calibration_error(f: Forecasts, n_bins: int, strategy: str) -> float:
+    observed, predicted, weight = calibration_curve(f, n_bins, strategy)
+    return float(ratio(np.sum(weight * np.abs(observed - predicted)), weight.sum()))
+
+
+def calibration_ratio(f: Forecasts) -> float:
+    return float(ratio(np.sum((f.negatives + f.positives) * f.probability), f.positives.sum()))
+
+
+def _mean(f: Forecasts, if_negative: Floats, if_positive: Floats) -> float:
+    with np.errstate(over="ignore"):
+        total = np.sum(f.negatives * if_negative + f.positives * if_positive)
+    return float(ratio(total, f.negatives.sum() + f.positives.sum()))
+
+
+def brier(f: Forecasts) -> float:
+    return _mean(f, f.probability**2, (1 - f.probability) ** 2)
+
+
+def log_loss(f: Forecasts) -> float:
+    return _mean(f, f.negative_loss, f.positive_loss)
+
+
+def normalized_entropy(f: Forecasts) -> float:
+    rate = float(ratio(f.positives.sum(), f.negatives.sum() + f.positives.sum()))
+    if not 0 < rate < 1:
+        return math.nan
+    return log_loss(f) / -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate))

@@ -1,0 +1,146 @@
+"""Four counts and every rate that follows from them."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+
+def ratio(numerator: Any, denominator: Any) -> Any:
+    """Divide in float64: NaN where undefined, and a plain float for scalars."""
+    top, bottom = np.asarray(numerator, np.float64), np.asarray(denominator, np.float64)
+    with np.errstate(all="ignore"):
+        result = np.where(bottom != 0, top / bottom, np.nan)
+    return result if result.ndim else float(result)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Confusion:
+    """Counts at a threshold, as numbers or as arrays. An undefined rate is NaN.
+
+    `uncertain` is the number of rows that rounding the threshold down to a bin edge may have
+    moved. It describes the question, not the counts, so ``==`` ignores it.
+
+    >>> c = Confusion(tp=80, fp=1520, fn=20, tn=13680)
+    >>> c.recall, c.precision, c.fpr
+    (0.8, 0.05, 0.1)
+    """
+
+    tp: Any
+    fp: Any
+    fn: Any
+    tn: Any
+    threshold: Any = None
+    uncertain: Any = 0
+
+    def __post_init__(self) -> None:
+        for name in ("tp", "fp", "fn", "tn"):
+            if not np.all(np.asarray(getattr(self, name)) >= 0):
+                raise ValueError(f"{name} must be 0 or more; got {getattr(self, name)!r}")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Confusion):
+            return NotImplemented
+        names = ("tp", "fp", "fn", "tn", "threshold")
+        return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
+
+    def _at(self, index: int) -> "Confusion":
+        values = {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
+        return Confusion(**{k: (v[index] if v.ndim else v).item() for k, v in values.items()})
+
+    def _shares(self) -> list[Any]:
+        """Scale the counts exactly, so that their products neither overflow nor vanish."""
+        counts = [np.asarray(count, np.float64) for count in (self.tp, self.fp, self.fn, self.tn)]
+        _, exponent = np.frexp(sum(counts))
+        return [np.ldexp(count, -exponent) for count in counts]
+
+    @property
+    def accuracy(self) -> Any:
+        """(TP + TN) / all."""
+        tp, fp, fn, tn = self._shares()
+        return ratio(tp + tn, tp + fp + fn + tn)
+
+    @property
+    def precision(self) -> Any:
+        """TP / (TP + FP)."""
+        return _share(self.tp, self.fp)
+
+    @property
+    def recall(self) -> Any:
+        """TP / (TP + FN)."""
+        return _share(self.tp, self.fn)
+
+    @property
+    def specificity(self) -> Any:
+        """TN / (TN + FP)."""
+        return _share(self.tn, self.fp)
+
+    tpr = recall
+    tnr = specificity
+
+    @property
+    def fpr(self) -> Any:
+        """FP / (FP + TN)."""
+        return _share(self.fp, self.tn)
+
+    @property
+    def fnr(self) -> Any:
+        """FN / (FN + TP)."""
+        return _share(self.fn, self.tp)
+
+    @property
+    def npv(self) -> Any:
+        """TN / (TN + FN)."""
+        return _share(self.tn, self.fn)
+
+    @property
+    def f1(self) -> Any:
+        """2 TP / (2 TP + FP + FN), also known as Dice."""
+        return self.fbeta(1.0)
+
+    def fbeta(self, beta: float) -> Any:
+        """The F-score in which recall weighs `beta` times as much as precision."""
+        if not 0 <= beta < np.inf:
+            raise ValueError(f"beta must be finite and 0 or more; got {beta!r}")
+        tp, fp, fn, _ = self._shares()
+        return _share((1 + beta**2) * tp, beta**2 * fn + fp)
+
+    @property
+    def iou(self) -> Any:
+        """TP / (TP + FP + FN), also known as Jaccard."""
+        return _share(self.tp, np.add(self.fp, self.fn, dtype=np.float64))
+
+    @property
+    def balanced_accuracy(self) -> Any:
+        """The mean of recall and specificity."""
+        return (self.recall + self.specificity) / 2
+
+    @property
+    def youden(self) -> Any:
+        """Recall less the false positive rate."""
+        return self.recall - self.fpr
+
+    @property
+    def mcc(self) -> Any:
+        """Matthews correlation."""
+        tp, fp, fn, tn = self._shares()
+        return ratio(tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)))
+
+    @property
+    def kappa(self) -> Any:
+        """Cohen's kappa."""
+        tp, fp, fn, tn = self._shares()
+        return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+
+    @property
+    def lift(self) -> Any:
+        """Precision over prevalence."""
+        tp, fp, fn, tn = self._shares()
+        return ratio(self.precision, _share(tp + fn, fp + tn))
+
+
+def _share(part: Any, rest: Any) -> Any:
+    return ratio(part, np.asarray(part, np.float64) + np.asarray(rest, np.float64))
+
+
+RATES = tuple(name for name, member in vars(Confusion).items() if isinstance(member, property))

@@ -1,0 +1,130 @@
+"""Threads, forks and caches. Each runs in its own process, so a hang is a failure."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import streammetrics as sm
+from streammetrics.threads import usable_threads
+from tests.support import ROOT, draw, python
+
+FIRST_USE = """
+    import sys, numpy as np, streammetrics as sm
+    m = sm.BinaryMetrics()
+    m.update(np.array([0, 1] * 50, np.uint8), np.array([0.2, 0.7] * 50, sys.argv[1]))
+    print(m.roc_auc(), sm.__file__)
+"""
+
+
+@pytest.mark.parametrize("kind", ["binary", "multiclass"])
+def test_eight_threads_update_read_and_merge_both_ways(kind):
+    printed = python(
+        """
+        import sys, numpy as np, streammetrics as sm
+        from concurrent.futures import ThreadPoolExecutor
+        from tests.support import blank, draw, filled
+        sys.setswitchinterval(1e-5)
+        kind, settings = sys.argv[1], {"bins": sm.Bins.uniform(50)}
+        y, s = draw(kind, 1000)
+        one = filled(blank(kind, **settings), y, s)
+        pair, tangled = [one.empty(), one.empty()], [one.empty(), one.empty()]
+        def work(thread):
+            mine, other = pair[thread % 2], pair[1 - thread % 2]
+            for _ in range(100):
+                mine.update(y, s)
+                mine += one
+                seen, both = mine.compute(), mine + other
+                assert seen["count"] % 1000 == 0 and abs(seen["roc_auc"] - one.roc_auc()) < 1e-12
+                assert np.all(both.positives == both.count // 1000 * one.positives)
+                tangled[thread % 2] += tangled[1 - thread % 2]
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(work, range(8)))
+        print(pair == [sm.merge([one] * 800)] * 2)
+        """,
+        kind,
+    )
+    assert printed == "True\n"
+
+
+def test_forks_while_another_thread_compiles_and_updates(tmp_path):
+    printed = python(
+        """
+        import os, threading, time, streammetrics as sm
+        from tests.support import draw
+        m, (y, s), stop = sm.BinaryMetrics(), draw(rows=2_200_000), threading.Event()
+        def work():
+            while not stop.is_set():
+                m.update(y, s)
+                time.sleep(0.001)
+        thread = threading.Thread(target=work)
+        thread.start()
+        for _ in range(10):
+            if os.fork() == 0:
+                m.update(y, s)
+                os._exit(int(m.positives != m.count // len(y) * y.sum() or m.count % len(y) > 0))
+            print(os.wait()[1])
+        stop.set()
+        """,
+        NUMBA_CACHE_DIR=str(tmp_path),
+    )
+    assert printed.split() == ["0"] * 10
+
+
+def test_no_writable_cache(tmp_path):
+    install = tmp_path / "site" / "streammetrics"
+    shutil.copytree(ROOT / "streammetrics", install, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in each folder's place stops root too, which permissions would not.
+    blocked = install / "kernels" / "__pycache__"
+    blocked.touch()
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "x"))
+    printed = python(FIRST_USE, "f4", PYTHONSAFEPATH="1", PYTHONPATH=str(install.parent), **nowhere)
+    assert printed.split() == ["1.0", str(install / "__init__.py")]
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_processes_that_compile_at_once_and_a_crossed_cache(tmp_path):
+    def first_use(dtype):
+        return python(FIRST_USE, dtype, NUMBA_CACHE_DIR=str(tmp_path)).split()[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(first_use, ["f4", "f8"] * 2)) == ["1.0"] * 4
+    assert [first_use("f4"), first_use("f8")] == ["1.0"] * 2
+    # What a lost race leaves: the index points at code for another dtype.
+    one, other = sorted(tmp_path.rglob("binary.count_binary*.nbc"))[:2]
+    other.write_bytes(one.read_bytes())
+    assert [first_use("f4"), first_use("f8")] == ["1.0"] * 2
+
+
+def test_threads_follow_affinity_and_caps(monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert usable_threads() == 1
+    monkeypatch.setenv("STREAMMETRICS_THREADS", "999")
+    cores = os.sched_getaffinity(0)
+    assert usable_threads() == len(cores)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        assert usable_threads() == 1
+    finally:
+        os.sched_setaffinity(0, cores)
+    with pytest.raises(ValueError, match="at least 1"):
+        sm.set_max_threads(0)
+
+
+@pytest.mark.slow
+def test_ten_billion_rows_in_flat_memory():
+    def resident():
+        with open("/proc/self/statm") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+    y, s = draw(rows=10_000_000)
+    m, sizes = sm.BinaryMetrics(), []
+    for _ in range(1000):
+        m.update(y, s)
+        sizes.append(resident())
+    cells = np.searchsorted(m.bins.edges, s, side="right") + y * len(m.bins)
+    np.testing.assert_array_equal(m._tally.dense, 1000 * np.bincount(cells, None, 2 * len(m.bins)))
+    assert m.count == 10**10
+    assert max(sizes) - sizes[10] < 10e6

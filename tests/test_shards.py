@@ -1,0 +1,153 @@
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import pytest
+import torch
+
+import streammetrics as sm
+from tests.stored import ROW, Y, examples
+from tests.support import ROOT, binary, draw, python
+
+EXAMPLES = examples()
+FORMAT_1 = ROOT / "tests" / "format_1"
+
+
+def assert_same(a, b):
+    if isinstance(a, sm.LabelJoin):
+        a, b = (sm.from_bytes(join.to_bytes()) for join in (a, b))
+        for join in (a, b):
+            assert (join.pending, join.pending_labels, join.matched) == (30, 1, 10)
+            join.label(ROW[5:], Y[5:])
+        assert (a.duplicates, a.target.count) == (5, 40)
+        a, b = a.target, b.target
+    assert type(a) is type(b)
+    assert a == b
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_round_trips(name, tmp_path):
+    original = EXAMPLES[name]
+    original.save(tmp_path / "shard")
+    assert_same(sm.load(tmp_path / "shard"), original)
+    assert_same(pickle.loads(pickle.dumps(original)), original)
+    assert [path.name for path in tmp_path.iterdir()] == ["shard"]
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_format_1_still_opens(name):
+    assert_same(sm.load(FORMAT_1 / f"{name}.npz"), EXAMPLES[name])
+
+
+def test_a_pickle_of_format_1_still_opens():
+    assert pickle.loads((FORMAT_1 / "binary.pickle").read_bytes()) == EXAMPLES["binary"]
+
+
+@pytest.mark.parametrize("name", sorted(set(EXAMPLES) - {"join"}))
+def test_state_dicts_pass_a_weights_only_load(name, tmp_path):
+    torch.save(EXAMPLES[name].state_dict(), tmp_path / "state.pt")
+    restored = EXAMPLES[name] + EXAMPLES[name]
+    restored.load_state_dict(torch.load(tmp_path / "state.pt", weights_only=True))
+    assert restored == EXAMPLES[name]
+    with pytest.raises(ValueError, match="differ in"):
+        sm.MulticlassMetrics(5).load_state_dict(restored.state_dict())
+
+
+def rewritten(change_header=None, **changes):
+    arrays = dict(np.load(io.BytesIO(EXAMPLES["binary"].to_bytes())))
+    header = json.loads(arrays["header"].tobytes())
+    if change_header:
+        change_header(header)
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays | {k: change(arrays[k]) for k, change in changes.items()})
+    return buffer.getvalue()
+
+
+def with_lying_shape():
+    member, buffer = io.BytesIO(), io.BytesIO()
+    shape = {"descr": "|u1", "fortran_order": False, "shape": (10**12,)}
+    np.lib.format.write_array_header_1_0(member, shape)
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr("header.npy", member.getvalue())
+    return buffer.getvalue()
+
+
+BAD_FILES = {
+    "empty": (lambda: b"", "not a streammetrics shard"),
+    "text": (lambda: b"label,score\n", "not a streammetrics shard"),
+    "foreign": (lambda: rewritten(lambda h: h.update(format="x")), "not a streammetrics shard"),
+    "newer": (lambda: rewritten(lambda h: h.update(version=2)), "version 2.*Upgrade"),
+    "negative": (lambda: rewritten(counts=lambda a: -a.astype(int)), "negative"),
+    "inflated": (lambda: rewritten(counts=lambda a: a + 1), "do not add up"),
+    "far cell": (lambda: rewritten(gaps=lambda a: a.astype(int) + 2**62), "out of range"),
+    "short": (lambda: rewritten(gaps=lambda a: a[1:]), "end early"),
+    "pickle": (lambda: rewritten(counts=lambda a: a.astype(object)), "does not hold"),
+    "lying shape": (with_lying_shape, "does not hold"),
+    "bomb": (lambda: rewritten(gaps=lambda a: np.zeros(50_000_000, np.uint8)), "oversized"),
+    "huge": (
+        lambda: rewritten(lambda h: h["settings"].update(kind="multiclass", columns=10**11)),
+        "500,000",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", BAD_FILES)
+def test_bad_files_name_file_and_cause(kind, tmp_path):
+    build, cause = BAD_FILES[kind]
+    (tmp_path / "bad.npz").write_bytes(build())
+    with pytest.raises(ValueError, match=f"bad.npz.*{cause}"):
+        sm.load(tmp_path / "bad.npz")
+
+
+def test_numpy_opens_a_shard_and_its_rewrite_loads():
+    assert sm.from_bytes(rewritten()) == EXAMPLES["binary"]
+
+
+def test_a_shard_that_compresses_like_a_bomb_still_opens():
+    scores = np.arange(2**22 + 1) / 2**22
+    m = binary(np.ones(len(scores)), scores, 0.5, bins=sm.Bins.uniform(2**22))
+    assert sm.from_bytes(m.to_bytes()) == m
+
+
+@pytest.mark.parametrize("rounds", [400, pytest.param(20_000, marks=pytest.mark.slow)])
+def test_fuzzed_shards_are_refused_or_right(rounds):
+    refused = python(
+        "import sys; from tests.fuzz import run; run(int(sys.argv[1]))", rounds, timeout=3000
+    )
+    assert int(refused) > 10 * rounds
+
+
+def test_a_full_disk_leaves_the_earlier_file(tmp_path):
+    earlier = binary(*draw(rows=5))
+    earlier.save(tmp_path / "shard.npz")
+    printed = python(
+        """
+        import resource, sys
+        from tests.support import binary, draw
+        m = binary(*draw(rows=100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))  # Writes fail halfway.
+        try:
+            m.save(sys.argv[1])
+        except OSError as error:
+            print(error.filename, m.count)
+        """,
+        tmp_path / "shard.npz",
+    )
+    assert printed.split() == [str(tmp_path / "shard.npz"), "100000"]
+    assert [sm.load(path) for path in tmp_path.iterdir()] == [earlier]
+
+
+def test_loading_and_merging_never_import_numba():
+    printed = python(
+        """
+        import pathlib, sys, streammetrics as sm
+        for path in pathlib.Path(sys.argv[1]).glob("[!j]*.npz"):
+            sm.merge([sm.load(path)] * 3).to_bytes()
+        print("numba" in sys.modules)
+        """,
+        FORMAT_1,
+    )
+    assert printed == "False\n"
