@@ -15,7 +15,7 @@ demo: $(VENV)/.installed-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest --numprocesses 2
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -25,7 +25,7 @@ lint: $(VENV)/.installed-test
 # Numba's cache does not record this setting, so the checked kernels need a cache of their own.
 bounds: $(VENV)/.installed-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath build/bounds-cache) \
-		$(BIN)/python -m pytest --numprocesses 2 $(TESTS)
+		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 slow: $(VENV)/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m slow

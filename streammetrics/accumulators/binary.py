@@ -259,7 +259,10 @@ class BinaryMetrics(Metrics, stored_as="binary"):
     def calibration_curve(
         self, n_bins: int = 10, strategy: str = "uniform"
     ) -> calibration.CalibrationCurve:
-        """(prob_true, prob_pred, weight) per occupied group, of equal width or by "quantile"."""
+        """(prob_true, prob_pred, weight) per occupied group.
+
+        Groups have equal widths ("uniform"), rows ("quantile") or widths in log odds ("logit").
+        """
         return calibration.calibration_curve(self._forecasts(), n_bins, strategy)
 
     def calibration_error(self, n_bins: int = 10, strategy: str = "uniform") -> float:

@@ -19,22 +19,31 @@ from streammetrics.limits import MAX_SEGMENTS
 _Part = TypeVar("_Part", bound=Mergeable)
 
 
+def _factorized(key: Any, argument: str) -> tuple[Any, Any]:
+    if isinstance(key, tuple):
+        return [key], np.zeros((), np.intp)
+    # These libraries do it faster, and keep large integers exact beside nulls.
+    if hasattr(key, "factorize") and key.ndim == 1:
+        places, distinct = key.factorize(use_na_sentinel=False)
+        return distinct, places
+    if hasattr(key, "dictionary_encode") and not hasattr(key.type, "index_type"):
+        whole = key.combine_chunks() if hasattr(key, "chunks") else key
+        coded = whole.dictionary_encode(null_encoding="encode")
+        return coded.dictionary.to_pylist(), np.asarray(coded.indices)
+    if hasattr(key, "has_nulls") and key.has_nulls():
+        key = key.to_list()
+    if isinstance(key, list) and not (key and isinstance(key[0], list | np.ndarray)):
+        return factorize(np.fromiter(key, object, len(key)))  # NumPy would spread tuples out.
+    array = as_array(key, argument)
+    if np.ma.is_masked(array):
+        array = np.where(np.ma.getmaskarray(array), np.array(None), array.astype(object))
+    return factorize(np.asarray(array))
+
+
 def distinct_keys(key: Any, argument: str) -> tuple[list[Any], Any]:
     """Return plain keys and each row's place among them. A tuple is one key."""
-    if isinstance(key, tuple):
-        return [names.plain(key, argument)], np.zeros((), np.intp)
-    # Lists go in as objects: NumPy would spread tuples out, and round large integers beside floats.
-    nested = isinstance(key, list) and key and isinstance(key[0], list | np.ndarray)
-    flat_list = isinstance(key, list) and not nested
-    array = np.fromiter(key, object, len(key)) if flat_list else as_array(key, argument)
-    if array.dtype.kind == "f" and (
-        exact := getattr(key, "to_pylist", getattr(key, "to_list", None))
-    ):
-        return distinct_keys(exact(), argument)  # Perhaps integers, rounded because of a null.
-    if np.ma.is_masked(array):
-        array = np.where(np.ma.getmaskarray(array), None, array.astype(object))  # type: ignore[call-overload]
     try:
-        distinct, places = factorize(np.asarray(array))
+        distinct, places = _factorized(key, argument)
     except TypeError as error:
         raise ValueError(f"{argument} must hold one hashable value per row: {error}") from None
     merged: dict[Any, int] = {}  # NaN, None and NA are all the key None.

@@ -90,7 +90,8 @@ class Window(Timed[Template], stored_as="window"):
         with self._lock:
             steps = [self._steps[i] for i in sorted(self._steps) if before_first < i <= last]
             total = Tally(self._settings)
-            if len(steps) > 1:
+            # Adding into an array beats sorting, once the steps hold about as many entries.
+            if sum(tally.nbytes for tally in steps) > 4 * self._settings.dense_cells:
                 total.make_dense()
             for tally in steps:
                 total.merge(tally)

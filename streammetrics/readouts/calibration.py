@@ -10,6 +10,7 @@ from streammetrics.readouts.curves import Floats, Histogram
 
 # Real models overshoot 1 by rounding. A score further out than this is not a probability.
 _OVERSHOOT = 1e-3
+_WIDEST_LOGIT = 15
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -70,8 +71,11 @@ def calibration_curve(f: Forecasts, n_bins: int, strategy: str) -> CalibrationCu
         position = f.probability
     elif strategy == "quantile":
         position = (np.cumsum(rows) - rows / 2) / rows.sum()
+    elif strategy == "logit":
+        logits = np.clip(f.negative_loss - f.positive_loss, -_WIDEST_LOGIT, _WIDEST_LOGIT)
+        position = np.nan_to_num(ratio(logits - logits[:1], logits[-1:] - logits[:1]))
     else:
-        raise ValueError(f"strategy must be 'uniform' or 'quantile'; got {strategy!r}")
+        raise ValueError(f"strategy must be 'uniform', 'quantile' or 'logit'; got {strategy!r}")
     _, group = np.unique(np.minimum(np.floor(position * n_bins), n_bins - 1), return_inverse=True)
     weight = np.bincount(group, rows).astype(np.float64)
     observed, predicted = np.bincount(group, f.positives), np.bincount(group, rows * f.probability)

@@ -1,0 +1,24 @@
+"""Plots (extra `plot`) and a self-contained HTML page (extra `report`)."""
+
+from streammetrics.report.page import render_report, write_report
+from streammetrics.report.plots import (
+    plot_calibration,
+    plot_confusion_matrix,
+    plot_det,
+    plot_pr,
+    plot_roc,
+    plot_scores,
+    plot_thresholds,
+)
+
+__all__ = [
+    "plot_calibration",
+    "plot_confusion_matrix",
+    "plot_det",
+    "plot_pr",
+    "plot_roc",
+    "plot_scores",
+    "plot_thresholds",
+    "render_report",
+    "write_report",
+]

@@ -1,0 +1,144 @@
+"""One HTML file that works offline."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from streammetrics import storage
+from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.names import printable
+from streammetrics.extras import needs_extra
+from streammetrics.readouts.calibration import NotProbabilitiesError
+from streammetrics.report import plots, tables
+from streammetrics.report.findings import Findings, describe, finite, unfold
+
+_SLIDER_STOPS = 200
+_SLIDER_CLASSES = 30
+
+
+def render_report(
+    metrics: Any, *, title: str = "Model evaluation", threshold: float | None = None
+) -> str:
+    """Return the page for an accumulator, Window, Decay or Segments, or a dict of them by name.
+
+    Windows and decays are shown as of their newest row.
+    """
+    states = metrics if isinstance(metrics, Mapping) else {"": metrics}
+    if not states:
+        raise ValueError("nothing to report: give at least one model")
+    parts = {str(name): unfold(state) for name, state in states.items()}
+    found = {name: describe(part, threshold) for name, part in parts.items()}
+    return render({name: part.total for name, part in parts.items()}, found, title=title)
+
+
+def write_report(
+    metrics: Any,
+    path: storage.PathLike,
+    *,
+    title: str = "Model evaluation",
+    threshold: float | None = None,
+) -> None:
+    """Write `render_report` to a file, atomically."""
+    page = render_report(metrics, title=title, threshold=threshold)
+    storage.write_atomically(path, page.encode())
+
+
+def render(
+    totals: dict[str, Any],
+    found: dict[str, Findings],
+    *,
+    title: str,
+    differences: Sequence[Findings] = (),
+    sources: Sequence[str] = (),
+    problems: Sequence[str] = (),
+    refresh: int | None = None,
+) -> str:
+    with needs_extra("report"):
+        import jinja2
+        import matplotlib  # noqa: F401
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("streammetrics.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    first = next(iter(found.values()), {})
+    threshold = first.get("threshold")
+    labelled = {name: total for name, total in totals.items() if total._settings.kind != "scores"}
+    periods = {name: model["periods"] for name, model in found.items() if "periods" in model}
+    figures = {"Over time": partial(plots.plot_periods, periods)} if periods else {}
+    if first.get("count"):
+        figures |= _figures(totals, bool(labelled), threshold)
+    return environment.get_template("page.html").render(
+        title=printable(title),
+        sources=list(map(printable, sources)),
+        problems=list(map(printable, problems)),
+        refresh=refresh,
+        notes=tables.notes(found),
+        tables=list(tables.tables(found, list(differences))) if found else [],
+        figures={name: svg for name, draw in figures.items() if (svg := _picture(draw))},
+        sliders=[
+            _slider(name, model, threshold)
+            for name, model in plots.series(labelled, _SLIDER_CLASSES)
+            if model.count
+        ],
+    )
+
+
+def _figures(totals: dict[str, Any], labelled: bool, threshold: float | None) -> dict[str, Any]:
+    curves = dict(plots.series(totals))
+    drawings: dict[str, Any] = {"Scores": plots.plot_scores}
+    if labelled:
+        drawings = {
+            "ROC": plots.plot_roc,
+            "Precision and recall": plots.plot_pr,
+            "By threshold": plots.plot_thresholds,
+            **drawings,
+            "Calibration": plots.plot_calibration,
+            "Detection error": plots.plot_det,
+        }
+    figures = {name: partial(plot, curves, threshold=threshold) for name, plot in drawings.items()}
+    for name, total in totals.items():
+        if total._settings.kind == "multiclass":
+            caption = f"Confusion matrix {printable(name)}"
+            figures[caption] = partial(plots.plot_confusion_matrix, total)
+    return figures
+
+
+def _picture(draw: Callable[..., Any]) -> str | None:
+    """Return base64 SVG. In an image, it can run nothing."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    figure, svg = Figure(figsize=(4.8, 3.9), layout="constrained"), io.BytesIO()
+    try:
+        draw(ax=figure.subplots())
+    except NotProbabilitiesError:
+        return None
+    # The browser draws the text, and has fonts for names that Matplotlib lacks glyphs for.
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return base64.b64encode(svg.getvalue()).decode()
+
+
+def _slider(name: str, model: BinaryMetrics, threshold: float | None) -> Findings:
+    """Stops at even steps of recall and of the false positive rate, and at the chosen threshold."""
+    points, chosen = model.sweep(), model.confusion(threshold)
+    picks = np.arange(len(points.tp))
+    if len(picks) > 2 * _SLIDER_STOPS:
+        steps = np.linspace(0, 1, _SLIDER_STOPS)
+        along = [np.searchsorted(side, steps * side[-1]) for side in (points.tp, points.fp)]
+        picks = np.unique(np.minimum(np.concatenate(along), picks[-1]))
+    stops = {point.threshold: point for point in [*map(points._at, picks.tolist()), chosen]}
+    rows = [
+        [tables.threshold_text(point.threshold), point.tp, point.fp, point.fn, point.tn]
+        for _, point in sorted(stops.items())
+    ]
+    start = sorted(stops).index(chosen.threshold)
+    return {"name": printable(name), "stops": finite(rows), "start": start}

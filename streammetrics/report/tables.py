@@ -1,0 +1,135 @@
+"""Findings as tables of text, for the terminal and the page alike."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from streammetrics.accumulators.names import printable
+from streammetrics.accumulators.summary import BOUNDED, RATES, bounds_text, number
+from streammetrics.report.findings import Findings
+
+TITLES = {
+    "count": "Rows",
+    "positives": "Positives",
+    "prevalence": "Prevalence",
+    "roc_auc": BOUNDED["roc_auc"],
+    "roc_auc_interval": "95% interval",
+    **BOUNDED,
+    "threshold": "Threshold",
+    **RATES,
+    "fpr": "FPR",
+    "brier": "Brier score",
+    "log_loss": "Log loss",
+    "normalized_entropy": "Normalised entropy",
+    "calibration_error": "Calibration error",
+    "calibration_ratio": "Calibration ratio",
+    "psi": "PSI",
+    "ks": "KS",
+    "jensen_shannon": "Jensen-Shannon",
+    **{count: count.upper() for count in ("tp", "fp", "fn", "tn")},
+}
+_BREAKDOWN = ("count", "positives", "roc_auc", "roc_auc_interval", "average_precision")
+_BREAKDOWN_RATES = ("precision", "recall")
+_POINT = ("threshold", "precision", "recall", "fpr", "f1", "tp", "fp")
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def _cell(key: str, value: Any) -> str:
+    if value is None:
+        return ""
+    if key == "roc_auc_interval":
+        return "" if value[0] != value[0] else f"{value[0]:.4f} to {value[1]:.4f}"
+    return threshold_text(value) if key == "threshold" else number(value)
+
+
+def threshold_text(value: float) -> str:
+    """In full, since people copy it: near 1, a rounded threshold flags other rows."""
+    return repr(float(value)).removesuffix(".0")
+
+
+def _listing(
+    title: str, first: str, rows: list[tuple[str, Findings]], keys: tuple[str, ...]
+) -> Table:
+    shown = [key for key in keys if any(row.get(key) is not None for _, row in rows)]
+    body = [[printable(name), *(_cell(key, row.get(key)) for key in shown)] for name, row in rows]
+    return Table(title, [first, *(TITLES[key] for key in shown)], body)
+
+
+def _headline(models: dict[str, Findings]) -> Table:
+    rows = []
+    for key, title in TITLES.items():
+        if any(found.get(key) is not None for found in models.values()):
+            title = "  95% interval (sampling)" if key == "roc_auc_interval" else title
+            rows.append([title, *(_cell(key, found.get(key)) for found in models.values())])
+            if key in BOUNDED:
+                rows.append(["  Bounds (binning)", *(bounds_text(f, key) for f in models.values())])
+    averaged = any("classes" in found for found in models.values())
+    title = "Metrics (macro averages)" if averaged else "Metrics"
+    return Table(title, ["", *(printable(name) or "Value" for name in models)], rows)
+
+
+def _search(models: dict[str, Findings]) -> Iterator[Table]:
+    first = next(iter(models.values()))
+    if "search" not in first:
+        return
+    metric, *limits = first["search"].values()
+    named = zip(("precision", "recall"), limits, strict=True)
+    wishes = [f"{name} >= {limit:g}" for name, limit in named if limit is not None]
+    title = f"Best {metric}" + (f" with {' and '.join(wishes)}" if wishes else "")
+    found = [(row["name"], row) for row in first.get("classes", [])] or models.items()
+    rows: list[tuple[str, Findings]] = [
+        (name, row["best"]) if row["best"] else (f"{name}: no threshold qualifies".lstrip(": "), {})
+        for name, row in found
+    ]
+    yield _listing(title, "", rows, _POINT)
+
+
+def tables(models: dict[str, Findings], differences: list[Findings]) -> Iterator[Table]:
+    yield _headline(models)
+    if differences:
+        rows = [
+            [
+                printable(f"{row['model']} - {row['baseline']}"),
+                TITLES[row["metric"]],
+                f"{row['difference']:+.4f}",
+                f"{row['low']:+.4f} to {row['high']:+.4f}",
+            ]
+            for row in differences
+        ]
+        yield Table("Paired differences", ["Models", "Metric", "Difference", "95% interval"], rows)
+    points = [(name, found["confusion"]) for name, found in models.items() if "confusion" in found]
+    if points:
+        yield _listing("Confusion", "", points, ("threshold", "tp", "fp", "fn", "tn", "fpr"))
+    yield from _search(models)
+    for name, found in models.items():
+        of = f": {printable(name)}" if len(models) > 1 else ""
+        for key, first in (
+            ("classes", "Class"),
+            ("segments", "Segment"),
+            ("periods", "Start (UTC)"),
+        ):
+            if found.get(key):
+                listed = list(zip(_row_names(found[key]), found[key], strict=True))
+                yield _listing(key.title() + of, first, listed, _BREAKDOWN + _BREAKDOWN_RATES)
+        if "drift" in found:
+            moved = [(found["drift"]["of"].capitalize(), found["drift"])]
+            yield _listing(f"Score drift{of}", "", moved, ("psi", "ks", "jensen_shannon"))
+
+
+def _row_names(rows: list[Findings]) -> list[str]:
+    if "name" in rows[0]:
+        return [row["name"] for row in rows]
+    starts = [row["start"].removesuffix("Z").replace("T", " ") for row in rows]
+    whole_days = all(start.endswith(" 00:00:00") for start in starts)
+    return [start[:10] for start in starts] if whole_days else starts
+
+
+def notes(models: dict[str, Findings]) -> list[str]:
+    found = [(name, note) for name, model in models.items() for note in model["notes"]]
+    common = {note for _, note in found if all(note in model["notes"] for model in models.values())}
+    texts = (note if note in common else f"{printable(name)}: {note}" for name, note in found)
+    return list(dict.fromkeys(texts))
