@@ -1,0 +1,108 @@
+"""What Dask and Spark share: from partitions' columns to accumulators, and on to a result."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from streammetrics.accumulators.arrays import Array, as_array
+from streammetrics.accumulators.base import Metrics
+from streammetrics.accumulators.names import is_missing
+from streammetrics.accumulators.segments import Segments
+
+Columns = str | Sequence[str]
+
+
+def _names(columns: Any) -> list[Any]:
+    if columns is None:
+        return []
+    return list(columns) if isinstance(columns, list | tuple) else [columns]
+
+
+@dataclass
+class Job:
+    template: Any
+    label: Columns
+    score: Columns | Mapping[str, Columns]
+    weight: str | None
+    by: Columns | None
+    max_segments: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.template, Metrics):
+            raise TypeError(
+                f"template must be BinaryMetrics, MulticlassMetrics or MultilabelMetrics; got "
+                f"{self.template!r:.100}. For segments, pass by="
+            )
+        self._settings = self.template._settings
+        self.template = self.template._blank()
+        if self.by is not None:
+            self.template = Segments(self.template, self.max_segments)
+        named = self.score if isinstance(self.score, Mapping) else {"": self.score}
+        self._scores = [_names(columns) for columns in named.values()]
+        if not self._scores or not all(self._scores):
+            raise ValueError("score must name at least one column")
+
+    def columns(self, available: Iterable[Any]) -> list[Any]:
+        """Return the columns to read, or name those that are missing."""
+        groups = [*map(_names, (self.label, self.weight, self.by)), *self._scores]
+        wanted, found = list(dict.fromkeys(name for g in groups for name in g)), list(available)
+        if missing := [name for name in wanted if name not in found]:
+            raise ValueError(f"the frame has no column {missing[0]!r}; it has {found!r:.500}")
+        return wanted
+
+    def accumulate(self, batches: Iterable[Callable[[Any], Any]]) -> list[Any]:
+        """Each batch is a function from a column's name to its values."""
+        models = [self.template.empty() for _ in self._scores]
+        for column in batches:
+            extras = {} if self.weight is None else {"sample_weight": column(self.weight)}
+            if self.by is not None:
+                keys = [column(name) for name in _names(self.by)]
+                extras["key"] = (
+                    keys[0] if len(keys) == 1 else list(zip(*map(_values, keys), strict=True))
+                )
+            labels = self._matrix(column, _names(self.label), self._settings.kind == "multilabel")
+            for model, names in zip(models, self._scores, strict=True):
+                scores = self._matrix(column, names, self._settings.kind != "binary")
+                if self._settings.kind == "binary" and scores.shape[1:] == (2,) and len(names) == 1:
+                    scores = scores[:, 1]  # A classifier's (negative, positive) vector.
+                model.update(labels, scores, **extras)
+        return models
+
+    def _matrix(self, column: Callable[[Any], Any], names: list[Any], wide: bool) -> Array:
+        arrays = [as_array(column(name), repr(name)) for name in names]
+        if len(arrays) > 1:
+            return np.column_stack(arrays)
+        if wide and arrays[0].ndim == 1 and all(map(is_missing, arrays[0])):
+            return np.full((len(arrays[0]), self._settings.width), np.nan)  # Only null arrays.
+        return arrays[0]
+
+    def result(self, models: list[Any] | None) -> Any:
+        models = models or self.accumulate([])
+        for model in models:
+            if isinstance(model, Segments) and (model.overflow.count or model.overflow.skipped):
+                raise ValueError(
+                    f"by={self.by!r} has more than {self.max_segments:,} distinct values; raise "
+                    "max_segments"
+                )
+            model._inherited_rows = 0
+        if isinstance(self.score, Mapping):
+            return dict(zip(self.score, models, strict=True))
+        return models[0]
+
+
+def _values(column: Any) -> list[Any]:
+    return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
+
+
+def merge_partials(partials: Iterable[list[Any]]) -> list[Any] | None:
+    """Add up partitions' models one at a time. The inputs stay as they are, for retries."""
+    totals = None
+    for models in partials:
+        if totals is None:
+            totals = [model.copy() for model in models]
+        else:
+            for total, model in zip(totals, models, strict=True):
+                total += model
+    return totals

@@ -1,0 +1,172 @@
+"""Dask and Spark, each on its real engine, against the single-process result."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import streammetrics as sm
+from tests.support import assert_close, binary, blank, draw, filled, program
+
+(Y, S), (CLASS, PROBABILITIES), (TAGS, TAG_SCORES) = (
+    draw(kind, 3000) for kind in ("binary", "multiclass", "multilabel")
+)
+ROWS = pd.DataFrame(
+    {
+        "label": Y,
+        "s": S,
+        "other.model": S[::-1],
+        "holed": np.where(np.arange(3000) % 100, S, np.nan),
+        "array": TAG_SCORES.tolist(),
+        "w": np.linspace(0, 2, 3000),
+        "row": np.arange(3000),
+        "bucket": np.arange(3000) % 20,
+        "region": np.array(["a", "b", None], object)[np.arange(3000) % 3],
+        "animal": np.array(list("xyz"))[CLASS],
+        **dict(zip("xyz", PROBABILITIES.T, strict=True)),
+        **dict(zip(["t0", "t1", "t2"], TAGS.T, strict=True)),
+    }
+)
+ROWS["holed_array"] = [row if i % 100 else None for i, row in enumerate(ROWS["array"])]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    from distributed import Client, LocalCluster
+
+    settings = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    with LocalCluster(host="127.0.0.1", **settings) as local, Client(local) as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def spark():
+    program("java")
+    from pyspark.sql import SparkSession
+
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    # As local[2], but a task may fail once.
+    session = (
+        SparkSession.builder.master("local[2,2]").config("spark.ui.enabled", "false").getOrCreate()
+    )
+    yield session
+    session.stop()
+
+
+def dask_frame():
+    import dask.dataframe
+
+    with dask.config.set({"dataframe.convert-string": False}):  # It would turn lists into text.
+        return dask.dataframe.from_pandas(ROWS, npartitions=20)
+
+
+@pytest.fixture(scope="module", params=["dask", "spark"])
+def engine(request):
+    """Return `accumulate` and a frame of ROWS."""
+    if request.param == "dask":
+        from streammetrics.integrations.dask import accumulate
+
+        request.getfixturevalue("cluster")
+        return accumulate, dask_frame()
+    import pyarrow as pa
+
+    from streammetrics.integrations.spark import accumulate
+
+    frame = request.getfixturevalue("spark").createDataFrame(pa.Table.from_pandas(ROWS))
+    return accumulate, frame.repartitionByRange(4, "row").cache()
+
+
+def test_binary_with_weights_and_empty_partitions(engine):
+    accumulate, frame = engine
+    template, columns = binary([1], [0.5]), {"label": "label", "score": "s"}
+    assert accumulate(frame, template, **columns) == binary(Y, S)
+    assert_close(accumulate(frame, template, **columns, weight="w"), binary(Y, S, ROWS.w))
+    assert accumulate(frame[frame["row"] < 10], template, **columns) == binary(Y[:10], S[:10])
+    assert accumulate(frame[frame["row"] < 0], template, **columns) == template.empty()
+
+
+def test_multiclass_and_multilabel(engine):
+    accumulate, frame = engine
+    animals = sm.MulticlassMetrics(list("xyz"))
+    found = accumulate(frame, animals, label="animal", score=list("xyz"))
+    assert found == filled(animals, ROWS.animal, PROBABILITIES)
+    template = blank("multilabel", on_invalid="skip")
+    found = accumulate(
+        frame, template, label=["t0", "t1", "t2"], score={1: "array", 2: "holed_array"}
+    )
+    assert found[1] == filled(template.empty(), TAGS, TAG_SCORES)
+    assert (found[2].count, found[2].skipped) == (2970, 30)
+
+
+def test_segments_and_several_models(engine):
+    accumulate, frame = engine
+    template = sm.BinaryMetrics()
+    found = accumulate(frame, template, label="label", score="s", by="region")
+    assert found == filled(sm.Segments(template), Y, S, key=ROWS.region)
+    found = accumulate(frame, template, label="label", score="s", by=["region", "t0"])
+    assert found[None, 1].count == (TAGS[2::3, 0] == 1).sum()
+    models = accumulate(
+        frame, template, label="label", score={"a": "s", "b": "other.model"}, by="bucket"
+    )
+    assert models["b"] == filled(sm.Segments(template), Y, S[::-1], key=ROWS.bucket)
+    assert sm.compare(models["a"], models["b"]).low > 0
+    with pytest.raises(ValueError, match="raise max_segments"):
+        accumulate(frame, template, label="label", score="s", by="row")
+
+
+def test_nulls_follow_on_invalid_and_missing_columns_are_named(engine):
+    accumulate, frame = engine
+    found = accumulate(frame, sm.BinaryMetrics(on_invalid="skip"), label="label", score="holed")
+    assert found == binary(Y, ROWS.holed, on_invalid="skip")
+    with pytest.raises(ValueError, match=r"y_score\[\d+\] is nan"):
+        accumulate(frame, sm.BinaryMetrics(), label="label", score="holed")
+    with pytest.raises(ValueError, match="no column 'truth'"):
+        accumulate(frame, sm.BinaryMetrics(), label="truth", score="s")
+
+
+def test_a_dask_worker_killed_mid_job(cluster, tmp_path):
+    from streammetrics.integrations.dask import accumulate
+
+    def die_once(rows, marker):
+        if 1500 in rows.index and not Path(marker).exists():
+            Path(marker).touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rows
+
+    frame = dask_frame().map_partitions(die_once, str(tmp_path / "killed"), meta=ROWS[:0])
+    assert accumulate(frame, sm.BinaryMetrics(), label="label", score="s") == binary(Y, S)
+    assert (tmp_path / "killed").exists()
+
+
+def test_a_retried_spark_task_counts_once(spark):
+    from pyspark import TaskContext
+
+    from streammetrics.integrations.spark import accumulate
+
+    def fail_after_the_rows(batches):
+        yield from batches
+        if TaskContext.get().attemptNumber() == 0:
+            raise RuntimeError("the first attempt fails")
+
+    frame = spark.createDataFrame(ROWS[["label", "s"]]).repartition(2)
+    frame = frame.mapInArrow(fail_after_the_rows, frame.schema)
+    assert accumulate(frame, sm.BinaryMetrics(), label="label", score="s") == binary(Y, S)
+
+
+def test_spark_ml_vectors(spark):
+    from pyspark.ml.linalg import Vectors
+
+    from streammetrics.integrations.spark import accumulate
+
+    rows = [(float(y), Vectors.dense(1 - s, s)) for y, s in zip(Y, S, strict=True)]
+    frame = spark.createDataFrame([*rows, (1.0, None)], ["label", "probability"])
+    for template, scores in [
+        (sm.BinaryMetrics(on_invalid="skip"), S),
+        (sm.MulticlassMetrics(2, on_invalid="skip"), np.stack([1 - S, S], axis=1)),
+    ]:
+        found = accumulate(frame, template, label="label", score="probability")
+        assert (found.compute(), found.skipped) == (filled(template, Y, scores).compute(), 1)

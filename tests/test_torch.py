@@ -1,0 +1,227 @@
+import copy
+import io
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torchmetrics import MetricCollection
+
+import streammetrics as sm
+from streammetrics.integrations._device_counts import DeviceCounts, edges_as
+from streammetrics.integrations.torch import TorchMetric, all_reduce
+from tests.support import KINDS, ROOT, assert_close, binary, blank, draw, filled, free_port
+
+GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
+Y, S = map(torch.tensor, draw())
+WHOLE = binary(Y, S)
+
+
+def by_tensors(template, device, y, s, sample_weight=None, mask=None):
+    """The accelerator's path, whatever the device."""
+    metric = TorchMetric(template)
+    for _ in range(2):
+        tensors = [
+            v if v is None else torch.as_tensor(v, device=device)
+            for v in (y, s, sample_weight, mask)
+        ]
+        metric.stream.update_on_device(*tensors)
+    return metric
+
+
+def by_kernels(template, y, s, **keywords):
+    return filled(filled(template.empty(), y, s, **keywords), y, s, **keywords)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_two_paths_give_equal_counts(kind, device):
+    y, s = draw(kind, 2000)
+    s = np.where(s > 0.8, 0.7, s.round(2)).astype(np.float32)
+    y[::7], s[5], s[7] = 255, np.nan, np.nan
+    y[9], shown, w = 8, np.arange(2000) % 11 > 0, np.linspace(-0.01, 2, 2000)
+    template = blank(kind, thresholds=[0.7], ignore_label=255, on_invalid="skip")
+    assert by_tensors(template, device, y, s, mask=shown).local == by_kernels(
+        template, y, s, mask=shown
+    )
+    assert_close(
+        by_tensors(template, device, y, s, w).local, by_kernels(template, y, s, sample_weight=w)
+    )
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_two_paths_on_other_layouts(device):
+    rng = np.random.default_rng(0)
+    y, s = draw("multiclass", 60)
+    images = rng.integers(3, size=(4, 5, 6)), rng.normal(size=(4, 3, 5, 6))
+    for template, rows, keywords in [
+        (blank("multiclass"), images, {"mask": [True, False, True, True]}),
+        (blank("multiclass", ignore_label=1), (np.eye(3)[y], s), {}),
+        (sm.MulticlassMetrics([30, 10, 20]), (np.array([30, 10, 20])[y], s), {}),
+        (sm.MulticlassMetrics(1100), (y, rng.random((60, 1100))), {"mask": y > 0}),
+        (blank("multilabel"), (images[1] > 0, images[1] ** 3), {"mask": images[1] < 1}),
+        (sm.BinaryMetrics(pos_label=2), (images[0], images[1][:, :1]), {}),
+        (sm.BinaryMetrics(), (np.zeros(0), np.zeros(0)), {}),
+    ]:
+        assert by_tensors(template, device, *rows, **keywords).local == by_kernels(
+            template, *rows, **keywords
+        )
+    template = blank("multiclass", from_logits=True)
+    assert_close(by_tensors(template, device, *images).local, by_kernels(template, *images))
+
+
+def test_float32_edges_bin_float32_scores_as_float64_edges_do():
+    edges = sm.BinaryMetrics(thresholds=[0.1, 0.7]).bins.edges
+    at = torch.tensor(edges).float()
+    scores = torch.cat([at, at.nextafter(-at.abs() - 1), at.nextafter(at.abs() + 1)])
+    found = torch.bucketize(scores, edges_as(edges, torch.float32), right=True)
+    np.testing.assert_array_equal(
+        found, np.searchsorted(edges, scores.double().numpy(), side="right")
+    )
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_update_on_a_device_never_reads_a_value(kind):
+    """Meta tensors have no values, so anything that would wait for the host raises."""
+    y, s = (torch.tensor(a).to("meta") for a in draw(kind))
+    for on_invalid in ("raise", "skip"):
+        metric = TorchMetric(blank(kind, ignore_label=9, from_logits=True, on_invalid=on_invalid))
+        with torch.inference_mode():
+            metric.update(s, y)
+        metric.update(s, y, torch.ones(500, device="meta"), torch.ones(500, device="meta"))
+        assert list(metric.stream.devices) == [torch.device("meta")]
+
+
+@GPU
+def test_an_update_on_a_gpu_never_synchronises():
+    counts, y, s = DeviceCounts(WHOLE._settings, torch.device("cuda")), Y.cuda(), S.cuda()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        counts.update(y, s, None, None)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert counts.to_host()[0].rows == 500
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_bad_batch_on_a_device_is_dropped_whole_and_raises_at_the_next_read(device):
+    metric = by_tensors(sm.BinaryMetrics(), device, Y, S)
+    metric.stream.update_on_device(Y.to(device), S.where(S < 0.9, torch.nan).to(device), 2.0, None)
+    with pytest.raises(ValueError, match="1 with a NaN score"):
+        metric.compute()
+    assert metric.local == WHOLE + WHOLE
+
+
+def test_compute_is_one_scalar_tensor():
+    for readout, expected in [
+        ("f1", WHOLE.confusion().f1),
+        (lambda m: m.roc_auc(0.1), WHOLE.roc_auc(0.1)),
+    ]:
+        value = filled(TorchMetric(sm.BinaryMetrics(), readout), S, Y).compute()
+        assert (value.shape, value.item()) == ((), expected)
+    with pytest.raises(ValueError, match="not a read-out"):
+        TorchMetric(sm.BinaryMetrics(), "auroc")
+
+
+def test_forward_returns_the_batch_value_keeps_the_state_and_survives_a_bad_batch():
+    metric = filled(TorchMetric(sm.BinaryMetrics()), S[:100], Y[:100])
+    counts = metric.local._tally.dense
+    assert metric(S[100:], Y[100:]).item() == binary(Y[100:], S[100:]).roc_auc()
+    with pytest.raises(ValueError, match="nan"):
+        metric(S * torch.nan, Y)
+    assert metric.local == WHOLE
+    assert metric.local._tally.dense is counts
+
+
+def test_a_collection_shares_only_equal_streams_and_counts_each_batch_once():
+    templates = {
+        "roc_auc": blank("binary"),
+        "f1": blank("binary"),
+        "recall": blank("binary", ignore_label=9),
+    }
+    members = {name: TorchMetric(template, name) for name, template in templates.items()}
+    members["count"] = filled(TorchMetric(blank("binary"), "count"), S[:7], Y[:7])
+    collection = MetricCollection(members)
+    for epoch in range(2):
+        collection.update(S[:100], Y[:100])
+        collection(S[100:200], Y[100:200])
+        assert collection["f1"].local.count == 200  # Indexing copies the shared state.
+        collection(S[200:300], Y[200:300])
+        collection(S[300:400], Y[300:400])
+        collection.update(S[400:], Y[400:])
+        assert sorted(map(sorted, collection.compute_groups.values())) == [
+            ["count"],
+            ["f1", "roc_auc"],
+            ["recall"],
+        ]
+        expected = {name: WHOLE.compute()[name] for name in members} | {
+            "count": 500 if epoch else 507
+        }
+        assert {name: value.item() for name, value in collection.compute().items()} == expected
+        assert collection.clone().compute() == collection.compute()
+        collection.reset()
+
+
+def test_casts_of_the_model_leave_the_counts_alone():
+    metric = filled(TorchMetric(sm.BinaryMetrics()), S, Y, sample_weight=S)
+    model = torch.nn.ModuleList([torch.nn.Linear(1, 1), metric])
+    model.half().to(torch.bfloat16).to("cpu")
+    for twin in (metric, copy.deepcopy(metric), pickle.loads(pickle.dumps(metric))):
+        assert twin.local == binary(Y, S, S)
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_checkpoints_load_with_weights_only(persistent):
+    model, restored = (torch.nn.ModuleList([TorchMetric(sm.BinaryMetrics())]) for _ in range(2))
+    filled(model[0], S, Y).persistent(persistent)
+    file = io.BytesIO()
+    torch.save(model.state_dict(), file)
+    restored.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    assert restored[0].local == (WHOLE if persistent else WHOLE.empty())
+
+
+def test_all_reduce_without_a_process_group():
+    assert all_reduce(WHOLE) == WHOLE
+    assert all_reduce(WHOLE) is not WHOLE
+
+
+def on_two_ranks(*arguments):
+    launch = [
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
+    done = subprocess.run(
+        [sys.executable, "-m", *launch, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=ROOT,
+        timeout=240,
+    )
+    assert done.returncode == 0, done.stderr[-6000:]
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    "backend",
+    [
+        "gloo",
+        pytest.param(
+            "nccl", marks=pytest.mark.skipif(torch.cuda.device_count() < 2, reason="no GPU pair")
+        ),
+    ],
+)
+def test_two_ranks(backend):
+    assert on_two_ranks("-m", "tests.ranks", backend).count("all checks passed") == 2
+
+
+def test_the_samplers_padding_is_masked():
+    assert "1001 rows; the same as in one process: True" in on_two_ranks("examples/ddp.py")
+
+
+def test_lightning_fits_and_resumes_on_two_processes(tmp_path):
+    assert on_two_ranks("-m", "tests.lightning_ranks", tmp_path).count("all checks passed") == 2
