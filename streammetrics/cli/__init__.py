@@ -1,0 +1,21 @@
+"""The command line."""
+
+import sys
+
+from streammetrics.accumulators.names import printable
+from streammetrics.extras import needs_extra
+
+BAD_INPUT, MISSED_REQUIREMENT = 1, 3  # Typer exits with 2 on bad usage.
+
+
+def main() -> None:
+    try:
+        with needs_extra("cli"):
+            from streammetrics.cli.commands import app
+
+            app(prog_name="streammetrics")
+    except (ValueError, OSError, ModuleNotFoundError) as error:
+        named = isinstance(error, OSError) and error.filename and error.strerror
+        message = f"{error.filename}: {error.strerror}" if named else str(error)  # type: ignore[union-attr]
+        print(f"error: {printable(message)}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

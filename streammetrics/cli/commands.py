@@ -1,0 +1,261 @@
+"""The commands and their options."""
+
+import codecs
+import csv
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import streammetrics
+from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.cli import files
+from streammetrics.cli.presenting import Requirement, Wishes, present
+from streammetrics.report.findings import Search, unfold
+
+app = typer.Typer(
+    help="Classification metrics from prediction logs and shards.",
+    epilog="Exit codes: 0 success, 1 bad input, 2 bad usage, 3 a missed --require.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _text(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help)
+
+
+def _flag(name: str, help: str) -> Any:
+    return Option(name, help=help)
+
+
+Shards = Annotated[list[str], Argument(metavar="SHARD...", help="Shard files, globs or folders.")]
+Threshold = Annotated[float | None, _text("T", "Flag a row when its score is at least T.")]
+Best = Annotated[str | None, _text("RATE", "Find the threshold with the best RATE, such as f1.")]
+MinPrecision = Annotated[
+    float | None, _text("P", "Find the best recall at a precision of at least P.")
+]
+MinRecall = Annotated[
+    float | None, _text("R", "Find the best precision at a recall of at least R.")
+]
+Json = Annotated[bool, _flag("--json", "Print one JSON object in place of tables.")]
+Report = Annotated[Path | None, _text("HTML", "Write a report that works offline.")]
+Require = Annotated[list[str] | None, _text("TEST", "Exit with 3 unless, say, 'roc_auc>=0.9'.")]
+
+
+def _wishes(
+    threshold: float | None,
+    best: str | None,
+    min_precision: float | None,
+    min_recall: float | None,
+    as_json: bool,
+    report: Path | None,
+    require: list[str] | None,
+) -> Wishes:
+    implied = {(True, False): "recall", (False, True): "precision", (True, True): "f1"}
+    metric = best or implied.get((min_precision is not None, min_recall is not None))
+    search = Search(metric.lower(), min_precision, min_recall) if metric else None
+    return Wishes(threshold, search, as_json, report, list(map(Requirement.parse, require or [])))
+
+
+def _columns(given: list[str] | None, option: str) -> list[str]:
+    """Split on commas; a name that holds one goes in double quotes."""
+    names = [name.strip() for row in csv.reader(given or [], skipinitialspace=True) for name in row]
+    if "" in names or len(set(names)) < len(names):
+        raise ValueError(f"{option} has an empty or repeated column name: {', '.join(names)}")
+    return names
+
+
+@app.command("eval")
+def evaluate(
+    paths: Annotated[
+        list[str],
+        Argument(metavar="FILE...", help="CSV, TSV, JSON Lines or Parquet; globs; - for stdin."),
+    ],
+    label: Annotated[list[str], _text("COL[,COL...]", "The true label; several for multilabel.")],
+    score: Annotated[
+        list[str] | None, _text("COL[,COL...]", "Binary scores, one per model.")
+    ] = None,
+    class_scores: Annotated[
+        list[str] | None, _text("COL,COL...", "A score column per class.")
+    ] = None,
+    pos_label: Annotated[
+        str | None, _text("V", "The positive label; all others are negative.")
+    ] = None,
+    weight: Annotated[str | None, _text("COL", "The rows' weights.")] = None,
+    frequency_weights: Annotated[
+        bool, _flag("--frequency-weights", "Weights are repeat counts.")
+    ] = False,
+    by: Annotated[str | None, _text("COL", "Also report each value of this column.")] = None,
+    max_segments: Annotated[int, _text("N", "The most values that --by may have.")] = 1000,
+    time: Annotated[str | None, _text("COL", "Also report each period of this column.")] = None,
+    every: Annotated[
+        str | None, _text("LENGTH", "The period: 15m, 6h, 1d (default), 1w, 1mo.")
+    ] = None,
+    time_format: Annotated[str | None, _text("FORMAT", "As for strptime: '%d/%m/%Y'.")] = None,
+    threshold: Threshold = None,
+    best: Best = None,
+    min_precision: MinPrecision = None,
+    min_recall: MinRecall = None,
+    from_logits: Annotated[bool, _flag("--from-logits", "The scores are logits.")] = False,
+    skip_invalid: Annotated[bool, _flag("--skip-invalid", "Count and leave out bad rows.")] = False,
+    encoding: Annotated[str, _text("NAME", "The encoding of text files.")] = "utf-8",
+    decimal: Annotated[str | None, _text("MARK", "The decimal mark, . or , if in doubt.")] = None,
+    as_json: Json = False,
+    save: Annotated[Path | None, _text("SHARD", "Write the counts, for merge and show.")] = None,
+    report: Report = None,
+    require: Require = None,
+) -> None:
+    """Evaluate files of predictions."""
+    from rich.console import Console
+
+    from streammetrics.cli.evaluating import Evaluation, Request
+
+    labels = _columns(label, "--label")
+    scores = _columns(score, "--score") or _columns(class_scores, "--class-scores")
+    multilabel = len(labels) > 1
+    for wrong, message in [
+        (not labels, "--label names no column"),
+        (not scores or (score and class_scores), "give either --score or --class-scores"),
+        (
+            multilabel and (score or len(scores) != len(labels)),
+            "several --label columns need as many --class-scores",
+        ),
+        (
+            class_scores and len(scores) < 2,
+            "--class-scores needs a column per class; for one, use --score",
+        ),
+        (class_scores and pos_label and not multilabel, "--pos-label does not apply to multiclass"),
+        (save and score and len(scores) > 1, "--save takes one model; give one --score column"),
+        ((every or time_format) and not time, "--every and --time-format need --time"),
+        (decimal not in (None, ".", ","), "--decimal is . or ,"),
+    ]:
+        if wrong:
+            raise ValueError(message)
+    try:
+        codec = codecs.lookup(encoding).name
+    except LookupError:
+        raise ValueError(f"--encoding {encoding!r} is unknown; try utf-16 or cp1252") from None
+    wishes = _wishes(threshold, best, min_precision, min_recall, as_json, report, require)
+    request = Request(
+        labels=labels,
+        scores=scores,
+        per_class=bool(class_scores),
+        pos_label=pos_label,
+        weight=weight,
+        by=by,
+        max_segments=max_segments,
+        time=time,
+        every=time and (every or "1d"),
+        time_format=time_format,
+        threshold=threshold,
+        from_logits=from_logits,
+        frequency_weights=frequency_weights,
+        skip_invalid=skip_invalid,
+        encoding="utf-8-sig" if codec == "utf-8" else codec,
+        decimal=decimal,
+    )
+    evaluation, paths = Evaluation(request), files.expand(paths)
+    wishes.check(evaluation.template)
+    files.check_outputs([save, report], paths)
+    with Console(stderr=True, quiet=not sys.stderr.isatty()).status("Reading") as status:
+        for number, path in enumerate(paths, 1):
+            for rows in evaluation.read(path):
+                status.update(f"File {number} of {len(paths)}: {rows:,} rows so far")
+    states = evaluation.finish()
+    models = {name: evaluation.parts(name) for name in states}
+    shards = {save: next(iter(states.values())).to_bytes()} if save else {}
+    raise typer.Exit(present(wishes, models, paths, evaluation.differences(), shards))
+
+
+def _merged(paths: list[str]) -> Any:
+    inside = [str(f) for p in paths if os.path.isdir(p) for f in sorted(Path(p).glob("*.npz"))]
+    files.expand([*inside, *paths])  # A file may also come up again through its folder.
+    total = None
+    for path in paths:
+        if path == files.STDIN:
+            raise ValueError("shards are read from files, not from standard input")
+        state = (streammetrics.load_folder if os.path.isdir(path) else streammetrics.load)(path)
+        if not isinstance(state, Mergeable):
+            state = state.target
+        try:
+            total = state if total is None else total.__iadd__(state)
+        except ValueError as error:
+            raise ValueError(f"{paths[0]} and {path}: {error}") from None
+    return total
+
+
+@app.command()
+def merge(
+    shards: Shards,
+    output: Annotated[Path, Option("--output", "-o", metavar="SHARD", help="The file to write.")],
+) -> None:
+    """Add shards up into one."""
+    paths = files.expand(shards)
+    files.check_outputs([output], [])
+    _merged(paths).save(output)
+
+
+@app.command()
+def show(
+    shards: Shards,
+    threshold: Threshold = None,
+    best: Best = None,
+    min_precision: MinPrecision = None,
+    min_recall: MinRecall = None,
+    as_json: Json = False,
+    report: Report = None,
+    require: Require = None,
+) -> None:
+    """Show the metrics of shards, added up. Windows are shown as of their newest row."""
+    wishes = _wishes(threshold, best, min_precision, min_recall, as_json, report, require)
+    paths = files.expand(shards)
+    files.check_outputs([report], paths)
+    state = _merged(paths)
+    wishes.check(state)
+    raise typer.Exit(present(wishes, {"": unfold(state)}, paths))
+
+
+@app.command()
+def serve(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder that Snapshots writes to.")],
+    host: Annotated[str, _text("ADDRESS", "Where to listen. There is no login.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port; 0 picks a free one.")] = 9108,
+    threshold: Threshold = None,
+    reference: Annotated[Path | None, _text("SHARD", "The scores to measure drift from.")] = None,
+    refresh: Annotated[int, Option(min=1, help="Seconds between reloads of the page.")] = 15,
+) -> None:
+    """Serve a folder of snapshots, merged: a page at / and Prometheus metrics at /metrics."""
+    import waitress
+
+    from streammetrics.cli.serving import Site
+
+    if not folder.is_dir():
+        raise ValueError(f"{folder}: no such folder")
+    baseline = unfold(streammetrics.load(reference)).total if reference else None
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    try:
+        waitress.serve(Site(folder, threshold, baseline, refresh), host=host, port=port)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"cannot listen on {host}:{port}: {error}") from None
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(streammetrics.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass

@@ -1,0 +1,122 @@
+"""CSV and its relatives, as people save them."""
+
+import csv
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from streammetrics.cli.header import Block, locate, normalised
+
+_BLOCK_BYTES = 1 << 22
+_SEPARATORS = ",;\t|"
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(
+        csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), []
+    )
+
+
+def _find_header(head: list[str], wanted: list[str]) -> tuple[int, str, list[str]]:
+    """The first line that holds the wanted names or, for the error, the one that comes closest."""
+    candidates = []
+    for (number, line), separator in itertools.product(enumerate(head), _SEPARATORS):
+        cells = _cells(line, separator)
+        known = set(map(normalised, cells))
+        hits = sum(normalised(name) in known for name in wanted)
+        if hits == len(wanted):
+            return number, separator, cells
+        words = sum(any(c.isalpha() for c in cell) for cell in cells)
+        candidates.append(((hits, words, -number), (number, separator, cells)))
+    return max(candidates, key=lambda candidate: candidate[0])[1]
+
+
+def _whole_rows(first: str, rest: IO[str], separator: str) -> Iterator[str]:
+    """Cut text into blocks that end between rows, which a quoted line break does not."""
+    between = re.escape(separator) + r"\r\n"
+    # Arrow's rule: a quote opens a cell only at its start.
+    closed = re.compile(rf'(?:[^"]++|(?<=[^{between}])"|"(?:[^"]++|"")*+")*+')
+    block = first
+    while more := rest.read(_BLOCK_BYTES) + rest.readline():
+        block += more
+        if '"' not in block or closed.fullmatch(block):
+            yield block
+            block = ""
+        elif len(block) > 16 * _BLOCK_BYTES:
+            break
+    if not closed.fullmatch(block):
+        opened = closed.match(block).end()  # type: ignore[union-attr]
+        raise ValueError(f"a quote is opened and never closed, at {block[opened:][:40]!r}")
+    if block:
+        yield block
+
+
+def read_delimited(
+    head: list[str], rest: IO[str], wanted: list[str], on_ragged: Callable[[], None] | None
+) -> Iterator[Block]:
+    done, separator, header = _find_header(head, wanted)
+    places, body = locate(wanted, header), head[done + 1 :]
+    done += 1
+    # Some writers end every row, or only the header, with a spare separator.
+    first = next((cells for line in body if any(cells := _cells(line, separator))), header)
+    shorter, longer = sorted((header, first), key=len)
+    width = len(header) if any(longer[len(shorter) :]) else len(first)
+    for text in _whole_rows("".join(body), rest, separator):
+        table, odd = _parse(text, separator, width)
+        for number, row in odd.items():
+            if row.strip(f'{separator}" \t\r\n'):
+                if not on_ragged:
+                    count = len(_cells(row.replace("\n", " ").replace("\r", " "), separator))
+                    problem = f"has {count} cells where {width} are expected"
+                    raise ValueError(f"row {done + number} {problem}: {row!r:.80}")
+                on_ragged()
+        numbers = np.delete(np.arange(len(table) + len(odd)), [n - 1 for n in odd]) + done + 1
+        done += len(table) + len(odd)
+        blank = _blank_rows(table, next(iter(places.values())))
+        if blank is not None:
+            table, numbers = table.filter(~blank), numbers[~blank]
+        columns = {name: table.column(place).combine_chunks() for name, place in places.items()}
+        yield Block(columns, numbers.item, separator)
+
+
+def _parse(text: str, separator: str, width: int) -> tuple[Any, dict[int, str]]:
+    """Return the rows that have `width` cells, and the text of the others by row number."""
+    from pyarrow import csv as arrow_csv
+
+    odd = {}
+
+    def set_aside(row: Any) -> str:
+        odd[row.number] = row.text
+        return "skip"
+
+    if f'{separator} "' in text:  # Arrow sees a quote only at the very start of a cell.
+        text = re.sub(rf'(?<![^{re.escape(separator)}\r\n]) *("(?:[^"]++|"")*+")', r"\1", text)
+    data, names = text.encode(), [str(i) for i in range(width)]
+    table = arrow_csv.read_csv(
+        pa.BufferReader(data),
+        arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        arrow_csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    return table, odd
+
+
+def _blank_rows(table: Any, first: int) -> Any:
+    """Which rows are empty in every column, not only the wanted ones; None if none is."""
+    from pyarrow import compute
+
+    blank = np.ones(len(table), bool)
+    for column in (table.column(first), *table.columns):
+        blank &= np.asarray(compute.binary_length(compute.utf8_trim_whitespace(column))) == 0
+        if not blank.any():
+            return None
+    return blank

@@ -1,0 +1,126 @@
+"""Turn findings into what was asked for: tables or JSON, files, and an exit code."""
+
+import dataclasses
+import json
+import math
+import operator
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from streammetrics import storage
+from streammetrics.accumulators.names import printable
+from streammetrics.cli import MISSED_REQUIREMENT
+from streammetrics.report import page, tables
+from streammetrics.report.findings import Findings, Parts, Search, describe, finite, unfold
+
+_OPERATORS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+    "==": operator.eq,
+}
+
+
+class Requirement(NamedTuple):
+    name: str
+    relation: str
+    limit: float
+
+    @classmethod
+    def parse(cls, text: str) -> "Requirement":
+        number = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+        match = re.fullmatch(rf"\s*(\w+)\s*({'|'.join(_OPERATORS)})\s*({number})\s*", text)
+        if not match:
+            raise ValueError(
+                f"--require takes a condition in quotes, like 'roc_auc>=0.9'; got {text!r}"
+            )
+        return cls(match[1].lower(), match[2], float(match[3]))
+
+    def is_missed(self, found: Findings) -> bool:
+        """An undefined value meets no requirement."""
+        return not _OPERATORS[self.relation](found.get(self.name, math.nan), self.limit)
+
+
+@dataclasses.dataclass
+class Wishes:
+    threshold: float | None
+    search: Search | None
+    as_json: bool
+    report: Path | None
+    requirements: list[Requirement]
+
+    def check(self, state: Any) -> None:
+        """Refuse what cannot apply to this kind of state, before any long read."""
+        blank = unfold(state.empty())
+        found = describe(blank)
+        known = [name for name, value in found.items() if isinstance(value, int | float)]
+        for requirement in self.requirements:
+            if requirement.name not in known:
+                raise ValueError(
+                    f"--require knows no {requirement.name!r}; it knows {', '.join(known)}"
+                )
+        if self.threshold is not None and "threshold" not in found:
+            raise ValueError(f"--threshold does not apply to {found['kind']} metrics")
+        if self.search and "search" not in describe(blank, search=self.search):
+            raise ValueError("a threshold search needs labelled rows")
+
+
+def present(
+    wishes: Wishes,
+    models: dict[str, Parts],
+    sources: list[str],
+    differences: Sequence[Findings] = (),
+    files: dict[Path, bytes] | None = None,
+) -> int:
+    """Write the files, print the findings, and return the exit code."""
+    found = {name: describe(part, wishes.threshold, wishes.search) for name, part in models.items()}
+    files = dict(files or {})
+    if wishes.report:
+        totals = {name: parts.total for name, parts in models.items()}
+        html = page.render(
+            totals, found, title="Model evaluation", differences=differences, sources=sources
+        )
+        files[wishes.report] = html.encode()
+    with ExitStack() as stack:  # All are written before any is moved into place.
+        for path, data in files.items():
+            stack.enter_context(storage.staged(path, data))
+    if wishes.as_json:
+        several = {"models": found, "differences": differences}
+        print(
+            json.dumps(finite(several if len(found) > 1 else next(iter(found.values()))), indent=2)
+        )
+    else:
+        _print_tables(found, list(differences))
+    code = 0
+    for name, values in found.items():
+        for key, relation, limit in (r for r in wishes.requirements if r.is_missed(values)):
+            whose = f" for {printable(name)}" if len(found) > 1 else ""
+            value = values.get(key, math.nan)
+            print(f"missed {key}{relation}{limit:g}{whose}: it is {value}", file=sys.stderr)
+            code = MISSED_REQUIREMENT
+    return code
+
+
+def _print_tables(found: dict[str, Findings], differences: list[Findings]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 10_000  # In a file, one row stays one line.
+    for title, header, rows in tables.tables(found, differences):
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+        for i, name in enumerate(header):
+            table.add_column(name, justify="right" if i else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*row)
+        console.print(title, style="bold")
+        console.print(table, "")
+    for note in tables.notes(found):
+        console.print(note, style="yellow")

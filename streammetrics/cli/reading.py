@@ -1,0 +1,102 @@
+"""Read the wanted columns of CSV, TSV, JSON Lines or Parquet, in batches.
+
+Text stays text here: no reader guesses a type, so none can retype or drop a row unseen.
+"""
+
+import gzip
+import io
+import itertools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
+
+import pyarrow as pa
+
+from streammetrics.cli.delimited import read_delimited
+from streammetrics.cli.files import STDIN
+from streammetrics.cli.header import Block, locate
+
+_PARQUET_ROWS = 1 << 19
+_JSON_ROWS = 1 << 16
+_TITLE_LINES = 100
+
+
+def read_blocks(
+    path: str, wanted: list[str], encoding: str, on_ragged: Callable[[], None] | None
+) -> Iterator[Block]:
+    """`on_ragged` is told of each row that cannot be split into cells; without it, that fails."""
+    if os.path.isdir(path):
+        raise ValueError(
+            f"it is a folder; name the files in it, as in '{path.rstrip('/')}/*.parquet'"
+        )
+    with sys.stdin.buffer if path == STDIN else open(path, "rb") as file:
+        start = file.peek(4)[:4]  # type: ignore[union-attr]
+        if start == b"PAR1":
+            if not file.seekable():
+                raise ValueError("Parquet cannot be read from a pipe; name the file")
+            yield from _parquet(file if path == STDIN else path, wanted)
+            return
+        if start == b"PK\x03\x04":
+            raise ValueError(
+                "it is a zip archive, such as a workbook or a shard; save a table as CSV"
+            )
+        raw = gzip.open(file) if start[:2] == b"\x1f\x8b" else file  # noqa: SIM115
+        text = io.TextIOWrapper(raw, encoding, newline="")
+        try:
+            head = list(itertools.islice(text, _TITLE_LINES))
+            if not "".join(head).strip():
+                raise ValueError("it is empty")
+            if "".join(head).lstrip().startswith("{"):
+                yield from _json_lines(itertools.chain(head, text), wanted, on_ragged)
+            else:
+                yield from read_delimited(head, text, wanted, on_ragged)
+        except UnicodeError:
+            raise ValueError(
+                f"it is not {encoding.removesuffix('-sig')} text; name its encoding, as in "
+                "--encoding utf-16 or --encoding cp1252"
+            ) from None
+
+
+def _parquet(source: Any, wanted: list[str]) -> Iterator[Block]:
+    from pyarrow import parquet
+
+    with closing(parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)) as file:
+        found = file.schema_arrow.names
+        names = {name: found[place] for name, place in locate(wanted, found).items()}
+        done = 0
+        for batch in file.iter_batches(_PARQUET_ROWS, columns=list(set(names.values()))):
+            columns = {name: batch.column(own) for name, own in names.items()}
+            yield Block(columns, range(done + 1, done + len(batch) + 1).__getitem__)
+            done += len(batch)
+
+
+def _json_lines(
+    lines: Iterator[str], wanted: list[str], on_ragged: Callable[[], None] | None
+) -> Iterator[Block]:
+    """Arrow's JSON reader needs one type per field, and cannot say which line is at fault."""
+    decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
+    numbered, names = ((n, line) for n, line in enumerate(lines, 1) if line.strip()), None
+    while chunk := list(itertools.islice(numbered, _JSON_ROWS)):
+        records: dict[int, dict[str, Any]] = {}
+        for number, line in chunk:
+            try:
+                records[number] = {**decode(line)}
+            except (ValueError, TypeError, RecursionError):
+                if not on_ragged:
+                    raise ValueError(f"row {number} is not one JSON object: {line!r:.80}") from None
+                on_ragged()
+        if records:
+            found = list(dict.fromkeys(key for record in records.values() for key in record))
+            names = names or {name: found[i] for name, i in locate(wanted, found).items()}
+            columns = {
+                name: pa.array([_json_text(row.get(own)) for row in records.values()], pa.string())
+                for name, own in names.items()
+            }
+            yield Block(columns, list(records).__getitem__)
+
+
+def _json_text(value: Any) -> str | None:
+    return value if value is None or type(value) is str else json.dumps(value)
