@@ -34,7 +34,7 @@ package: $(VENV)/.installed-test
 	$(BIN)/python -m pytest -m package
 
 bench: $(VENV)/.installed-bench
-	$(BIN)/python -m pytest benchmarks $(ONLY)
+	$(BIN)/python -m pytest benchmarks --benchmark-quiet $(ONLY)
 
 accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.accuracy

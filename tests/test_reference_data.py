@@ -64,7 +64,6 @@ def test_estimate_follows_a_shifted_age_mix():
         actual = binary(shifted.employed, shifted.predicted_probability).roc_auc()
         traffic = filled(sm.ScoreHistogram(), shifted.predicted_probability)
         estimated = sm.estimate(reference, traffic).roc_auc()
-        print(ages, reference.roc_auc(), estimated, actual, sm.drift(reference, traffic).psi)
         assert estimated == approx(actual, abs=0.015)
 
 

@@ -38,7 +38,6 @@ def test_coverage_of_delong_and_bootstrap():
         m = binary(y, rng.normal(y * 1.0), bins=SMALL)
         intervals = m.roc_auc_interval(), m.bootstrap("roc_auc", seed=trial, resamples=300)
         covered.append([low <= binormal_auc(1) <= high for low, high in intervals])
-    print(np.mean(covered, axis=0))
     assert np.mean(covered, axis=0) == approx([0.95, 0.95], abs=0.03)
 
 
@@ -101,7 +100,6 @@ def test_coverage_of_compare_on_correlated_models():
         noise = rng.multivariate_normal([0, 0], [[1, 0.95], [0.95, 1]], 2000)
         results.append(sm.compare(buckets(y, 1.1 * y + noise[:, 0]), buckets(y, y + noise[:, 1])))
     coverage = np.mean([low <= truth <= high for _, low, high in results])
-    print(coverage)
     assert coverage == approx(0.95, abs=0.03)
     assert np.mean([low > 0 for _, low, _ in results]) > 0.9  # Separate intervals would overlap.
 

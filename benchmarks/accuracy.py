@@ -1,0 +1,86 @@
+"""Print the tables of docs/accuracy.md. The shapes and data come from ../shared."""
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.stats import norm
+from sklearn.metrics import average_precision_score, roc_auc_score
+from torchmetrics.functional.classification import binary_auroc
+
+import streammetrics as sm
+from tests.support import binary, filled, score_shapes, shared
+
+SEEDS = 5
+TRIALS = 2000
+
+
+def shapes():
+    print("| Shape | AUC error | AUC bounds' width | AP error | torchmetrics' AUC error |")
+    print("|---|---|---|---|---|")
+    for name in score_shapes().SHAPES:
+        errors = []
+        for seed in range(SEEDS):
+            y, s = score_shapes().draw(name, seed=seed)
+            m, auc, precision = binary(y, s), roc_auc_score(y, s), average_precision_score(y, s)
+            (low, high), (least, most) = m.roc_auc_bounds(), m.average_precision_bounds()
+            assert low <= auc <= high
+            assert least <= precision <= most
+            peer = binary_auroc(torch.tensor(s), torch.tensor(y).long(), thresholds=200).item()
+            errors.append(
+                [m.roc_auc() - auc, high - low, m.average_precision() - precision, peer - auc]
+            )
+        print(
+            f"| {name} |", " | ".join(f"{error:.0e}" for error in np.abs(errors).max(axis=0)), "|"
+        )
+
+
+def coverage():
+    rng, hits = np.random.default_rng(1), []
+    auc, better = norm.cdf(np.array([1, 1.1]) / np.sqrt(2))
+    template = sm.BinaryMetrics(bins=sm.Bins.auto(16))
+    for trial in range(TRIALS):
+        y = rng.random(2000) < 0.3
+        noise = rng.multivariate_normal([0, 0], [[1, 0.95], [0.95, 1]], 2000)
+        a, b = (
+            filled(sm.Segments(template), y, scores, key=np.arange(2000) % 100)
+            for scores in (1.1 * y + noise[:, 0], y + noise[:, 1])
+        )
+        intervals = (
+            b.total().roc_auc_interval(),
+            b.total().bootstrap("roc_auc", seed=trial),
+            sm.compare(a, b)[1:],
+        )
+        hits.append(
+            [
+                low <= truth <= high
+                for (low, high), truth in zip(intervals, (auc, auc, better - auc), strict=True)
+            ]
+        )
+    print(
+        "\nCoverage: DeLong {:.1%}, bootstrap {:.1%}, compare {:.1%}".format(*np.mean(hits, axis=0))
+    )
+
+
+def estimates():
+    rows = pd.read_parquet(shared("data/employment_MA_reference.pq")).sample(frac=1, random_state=0)
+    before, after = rows[:34_000], rows[34_000:]
+    reference = binary(before.employed, before.predicted_probability)
+    print(
+        f"\nReference AUC {reference.roc_auc():.3f}\n| Mostly aged | PSI | Estimated AUC | Actual AUC |\n|---|---|---|---|"
+    )
+    for ages in [(0, 25), (25, 55), (55, 100)]:
+        shifted = after[after.AGEP.between(*ages) | (np.arange(len(after)) % 10 == 0)]
+        actual = binary(shifted.employed, shifted.predicted_probability)
+        traffic = filled(sm.ScoreHistogram(), shifted.predicted_probability)
+        figures = (
+            sm.drift(reference, traffic).psi,
+            sm.estimate(reference, traffic).roc_auc(),
+            actual.roc_auc(),
+        )
+        print("| {} to {} | {:.2f} | {:.3f} | {:.3f} |".format(*ages, *figures))
+
+
+if __name__ == "__main__":
+    shapes()
+    coverage()
+    estimates()

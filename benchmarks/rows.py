@@ -1,0 +1,9 @@
+import numpy as np
+
+
+def binary_rows(rows, seed=0):
+    """uint8 labels, half of them positive, and float32 probabilities."""
+    rng = np.random.default_rng(seed)
+    labels = rng.random(rows, np.float32) < 0.5
+    logits = 1.2 * rng.standard_normal(rows, np.float32) + np.float32(1.4) * labels - 0.7
+    return labels.astype(np.uint8), 1 / (1 + np.exp(-logits))

@@ -1,0 +1,196 @@
+"""Whole jobs, each timed once or a few times, and their memory."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import textwrap
+import time
+
+import pyarrow as pa
+import pytest
+import torch
+from pyarrow import csv, parquet
+from sklearn.metrics import roc_auc_score
+from torchmetrics.classification import BinaryAUROC
+
+import streammetrics as sm
+from benchmarks.rows import binary_rows
+from streammetrics.integrations.torch import TorchMetric
+
+# The kernel's own high-water mark: getrusage would report the parent's.
+PEAK = """
+import atexit, sys
+atexit.register(lambda: print(*(l for l in open("/proc/self/status") if "VmHWM" in l), file=sys.stderr))
+"""
+COMMAND_LINE = "from streammetrics.cli import main; main()"
+
+
+def process(code, *arguments, runs=1, **environment):
+    """Return a new interpreter's best seconds, its peak MB and its output."""
+    seconds = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-c", PEAK + textwrap.dedent(code), *map(str, arguments)],
+            capture_output=True,
+            text=True,
+            env=os.environ | environment,
+        )
+        seconds.append(time.perf_counter() - start)
+        assert done.returncode == 0, done.stderr
+    return min(seconds), int(done.stderr.split()[-2]) * 1024 / 1e6, done.stdout
+
+
+def test_start_up(figure, tmp_path):
+    code = """
+        import numpy as np, streammetrics as sm
+        m = sm.BinaryMetrics()
+        m.update(np.array([0, 1] * 50), np.linspace(0, 1, 100))
+        m.roc_auc()
+    """
+    cold, warm = (process(code, runs=n, NUMBA_CACHE_DIR=str(tmp_path))[0] for n in (1, 5))
+    peer = process("import torchmetrics", runs=5)[0]
+    figure("New process: import, update and read", f"{warm:.2f} s warm, {cold:.1f} s cold")
+    figure(
+        "New process: import torchmetrics", f"{peer:.2f} s; ours warm is {warm / peer:.0%} of it"
+    )
+
+
+@pytest.mark.parametrize("optimiser", [torch.optim.SGD, torch.optim.Adam])
+def test_share_of_a_training_step(figure, optimiser):
+    torch.set_num_threads(1)
+    linear, relu = torch.nn.Linear, torch.nn.ReLU
+    model = torch.nn.Sequential(linear(784, 256), relu(), linear(256, 256), relu(), linear(256, 1))
+    steps, plain = optimiser(model.parameters(), lr=1e-3), sm.BinaryMetrics(from_logits=True)
+    updates = {
+        "BinaryMetrics": lambda logits, y: plain.update(y, logits),
+        "TorchMetric": TorchMetric(plain).update,
+        "torchmetrics BinaryAUROC": BinaryAUROC(thresholds=200).update,
+    }
+    shares = {name: [] for name in updates}
+    for _ in range(300):
+        for name, update in updates.items():
+            x, y = torch.randn(256, 784), torch.randint(2, (256,))
+            start = time.perf_counter()
+            steps.zero_grad()
+            logits = model(x)[:, 0]
+            torch.nn.functional.binary_cross_entropy_with_logits(logits, y.float()).backward()
+            steps.step()
+            stepped = time.perf_counter()
+            update(logits, y)
+            shares[name].append((time.perf_counter() - stepped) / (stepped - start))
+    medians = (f"{name} {statistics.median(values):.1%}" for name, values in shares.items())
+    figure(f"update as a share of an MLP step with {optimiser.__name__}", ", ".join(medians))
+
+
+def write_parquet(path, millions):
+    with parquet.ParquetWriter(
+        path, pa.schema({"label": pa.uint8(), "score": pa.float32()})
+    ) as file:
+        for seed in range(millions):
+            file.write_table(pa.table(binary_rows(1_000_000, seed), names=["label", "score"]))
+
+
+def test_command_line(figure, tmp_path):
+    path = tmp_path / "rows.parquet"
+    options = ["--label", "label", "--score", "score", "--json"]
+    peer_code = """
+        import sys, pandas
+        from sklearn.metrics import average_precision_score, roc_auc_score
+        rows = pandas.read_parquet(sys.argv[1])
+        print(roc_auc_score(rows.label, rows.score), average_precision_score(rows.label, rows.score))
+    """
+    write_parquet(path, 50)
+    ours, memory, printed = process(COMMAND_LINE, "eval", path, *options, runs=3)
+    peer, peer_memory, exact = process(peer_code, path)
+    assert json.loads(printed)["roc_auc"] == pytest.approx(float(exact.split()[0]), abs=5e-5)
+    figure("eval, 50,000,000 rows of Parquet", f"{ours:.1f} s, {memory:.0f} MB")
+    figure(
+        "pandas and scikit-learn, the same file",
+        f"{peer:.1f} s ({peer / ours:.0f}x), {peer_memory:,.0f} MB",
+    )
+    write_parquet(path, 500)
+    ours, memory, printed = process(COMMAND_LINE, "eval", path, *options)
+    assert json.loads(printed)["count"] == 500_000_000
+    figure("eval, 500,000,000 rows of Parquet", f"{ours:.1f} s, {memory:.0f} MB")
+    csv.write_csv(pa.table(binary_rows(20_000_000), names=["label", "score"]), path)
+    ours, memory, _ = process(COMMAND_LINE, "eval", path, *options)
+    figure("eval, 20,000,000 rows of CSV", f"{ours:.1f} s, {memory:.0f} MB")
+    path.unlink()
+
+
+def test_merging_shards(figure, tmp_path):
+    for i in range(10_000):
+        metrics = sm.BinaryMetrics()
+        metrics.update(*binary_rows(10_000, i))
+        (tmp_path / f"{i}.npz").write_bytes(metrics.to_bytes())
+    code = """
+        import sys, streammetrics as sm
+        print(sm.merge(sm.load(f"{sys.argv[1]}/{i}.npz") for i in range(int(sys.argv[2]))).count)
+    """
+    for shards in (1000, 10_000):
+        seconds, memory, printed = process(code, tmp_path, shards)
+        assert int(printed) == shards * 10_000
+        figure(
+            f"Load and merge {shards:,} shards of 10,000 rows", f"{seconds:.1f} s, {memory:.0f} MB"
+        )
+    small = len(metrics.to_bytes())
+    metrics.update(*binary_rows(10_000_000))
+    figure(
+        "A shard of 10,000 rows; of 10,000,000",
+        f"{small / 1e3:.0f} kB; {len(metrics.to_bytes()) / 1e3:.0f} kB",
+    )
+
+
+def test_segments_of_windows(figure):
+    code = """
+        import sys, numpy as np, streammetrics as sm
+        from benchmarks.rows import binary_rows
+        segments, minutes, rows = map(int, sys.argv[1:])
+        live, rng = sm.Segments(sm.Window(sm.BinaryMetrics())), np.random.default_rng(0)
+        for minute in range(minutes):
+            y, s = binary_rows(rows, minute)
+            live.update(y, s, key=rng.integers(segments, size=rows), time=60 * minute)
+        print(live.count)
+    """
+    seconds, memory, printed = process(code, 1000, 60, 83_334)
+    assert int(printed) >= 5_000_000
+    figure("1,000 segments of 60 steps, 5,000,000 rows", f"{seconds:.1f} s, {memory:.0f} MB")
+    day, month = (process(code, 10, days * 1440, 1000)[1] for days in (1, 30))
+    figure("10 segments of 60 steps after a day; a month", f"{day:.0f} MB; {month:.0f} MB")
+
+
+def test_spark(figure, tmp_path):
+    from pyspark.ml.evaluation import BinaryClassificationEvaluator
+    from pyspark.sql import SparkSession
+
+    from streammetrics.integrations.spark import accumulate
+
+    y, s = binary_rows(5_000_000)
+    table = pa.table({"label": y.astype(float), "score": s.astype(float)})
+    parquet.write_table(table, tmp_path / "rows.parquet", row_group_size=500_000)
+    os.environ.update(PYSPARK_PYTHON=sys.executable, SPARK_LOCAL_IP="127.0.0.1")
+    spark = (
+        SparkSession.builder.master("local[2]").config("spark.driver.memory", "4g").getOrCreate()
+    )
+    frame, exact = spark.read.parquet(str(tmp_path / "rows.parquet")).cache(), roc_auc_score(y, s)
+    frame.count()
+    contenders = {
+        "accumulate": lambda: accumulate(
+            frame, sm.BinaryMetrics(), label="label", score="score"
+        ).roc_auc(),
+        "BinaryClassificationEvaluator": lambda: BinaryClassificationEvaluator(
+            rawPredictionCol="score"
+        ).evaluate(frame),
+    }
+    for name, evaluate in contenders.items():
+        times = []
+        for _ in range(3):
+            start = time.perf_counter()
+            error = abs(evaluate() - exact)
+            times.append(time.perf_counter() - start)
+        result = f"{min(times):.1f} s at best, {times[0]:.1f} s at first; AUC off by {error:.0e}"
+        figure(f"Spark, 5,000,000 rows: {name}", result)
+    spark.stop()
