@@ -65,9 +65,8 @@ def estimates():
     rows = pd.read_parquet(shared("data/employment_MA_reference.pq")).sample(frac=1, random_state=0)
     before, after = rows[:34_000], rows[34_000:]
     reference = binary(before.employed, before.predicted_probability)
-    print(
-        f"\nReference AUC {reference.roc_auc():.3f}\n| Mostly aged | PSI | Estimated AUC | Actual AUC |\n|---|---|---|---|"
-    )
+    print(f"\nReference AUC {reference.roc_auc():.3f}")
+    print("| Mostly aged | PSI | Estimated AUC | Actual AUC |\n|---|---|---|---|")
     for ages in [(0, 25), (25, 55), (55, 100)]:
         shifted = after[after.AGEP.between(*ages) | (np.arange(len(after)) % 10 == 0)]
         actual = binary(shifted.employed, shifted.predicted_probability)

@@ -22,7 +22,8 @@ from streammetrics.integrations.torch import TorchMetric
 # The kernel's own high-water mark: getrusage would report the parent's.
 PEAK = """
 import atexit, sys
-atexit.register(lambda: print(*(l for l in open("/proc/self/status") if "VmHWM" in l), file=sys.stderr))
+peak = lambda: [line for line in open("/proc/self/status") if "VmHWM" in line]
+atexit.register(lambda: sys.stderr.writelines(peak()))
 """
 COMMAND_LINE = "from streammetrics.cli import main; main()"
 
@@ -100,7 +101,8 @@ def test_command_line(figure, tmp_path):
         import sys, pandas
         from sklearn.metrics import average_precision_score, roc_auc_score
         rows = pandas.read_parquet(sys.argv[1])
-        print(roc_auc_score(rows.label, rows.score), average_precision_score(rows.label, rows.score))
+        print(roc_auc_score(rows.label, rows.score))
+        print(average_precision_score(rows.label, rows.score))
     """
     write_parquet(path, 50)
     ours, memory, printed = process(COMMAND_LINE, "eval", path, *options, runs=3)

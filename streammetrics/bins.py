@@ -168,10 +168,10 @@ def _base_edges(recipe: tuple[Any, ...]) -> NDArray[np.float64]:
 
 
 def default_bins(columns: int) -> Bins:
-    """Return the finest automatic grid that keeps up to 1,024 classes within 64 MB."""
+    """Return an automatic grid that keeps up to 1,024 classes within 64 MB."""
     if columns <= _FULL_GRID_CLASSES:
         return Bins.auto()
-    return _shared(("compact", max(4, (1 << 15) >> (columns - 1).bit_length())))
+    return compact_bins(min(max((1 << 15) >> (columns - 1).bit_length(), 4), 128))
 
 
 def edge_of(threshold: float) -> float:
@@ -193,7 +193,7 @@ def bins_from_json(stored: dict[str, Any]) -> Bins:
         "auto": Bins.auto,
         "uniform": Bins.uniform,
         "edges": Bins.from_edges,
-        "compact": _stored_compact,
+        "compact": compact_bins,
     }
     bins: Bins = builders[stored["kind"]](*stored["arguments"])
     if not all(map(math.isfinite, stored["cuts"])):
@@ -201,7 +201,7 @@ def bins_from_json(stored: dict[str, Any]) -> Bins:
     return bins._with_cuts(stored["cuts"])
 
 
-def _stored_compact(resolution: int) -> Bins:
+def compact_bins(resolution: int) -> Bins:
     if resolution not in (4, 8, 16, 32, 64, 128, 256):
         raise ValueError(f"no compact grid has resolution {resolution!r}")
     return _shared(("compact", int(resolution)))

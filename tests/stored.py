@@ -5,6 +5,7 @@ import datetime
 import numpy as np
 
 import streammetrics as sm
+from streammetrics.bins import compact_bins
 from tests.support import filled
 
 ROW = np.arange(40)
@@ -34,7 +35,9 @@ def examples():
         "multiclass": filled(
             sm.MulticlassMetrics(["a", "b", "c"]), ["a", "b", "c", "a"] * 10, MATRIX
         ),
-        "many_classes": filled(sm.MulticlassMetrics(99), ROW, np.tile(MATRIX, 33)),
+        "many_classes": filled(
+            sm.MulticlassMetrics(99, bins=compact_bins(256)), ROW, np.tile(MATRIX, 33)
+        ),
         "multilabel": filled(
             sm.MultilabelMetrics(3, bins=sm.Bins.from_edges([0.2, 0.5]), ignore_label=-1),
             np.stack([Y, 1 - Y, ROW % 3 - 1], axis=1),

@@ -136,6 +136,15 @@ def test_a_missing_label_is_never_a_negative(labels):
         binary(labels, [0.1, 0.2], pos_label="a")
 
 
+@pytest.mark.parametrize("dtype", ["u1", "i1", "i8", "f4", bool])
+@pytest.mark.parametrize("ignored", [255, -1, 0.5, 2**70, "?"])
+def test_an_ignored_label_is_never_confused_with_its_cast(dtype, ignored):
+    labels = np.array([0, 1, -1] * 20).astype(dtype)
+    m = binary(labels, np.linspace(0, 1, 60), ignore_label=ignored, on_invalid="skip")
+    odd = labels[2].item()
+    assert (m.count, m.skipped) == (60 if odd == 1 else 40, 0 if odd in (1, ignored) else 20)
+
+
 def test_masked_entries_are_left_out():
     m = binary(np.ma.masked_equal([*Y, 9, 1], 9), np.ma.masked_invalid([*S, 0.5, np.nan]))
     assert m == binary(Y, S)

@@ -35,11 +35,12 @@ def test_averages_equal_scikit_learn(kind, average, w):
 
 
 @pytest.mark.parametrize("classes", [2, 7, 40, 1100])
-@pytest.mark.parametrize("weighted", [False, True])
-def test_matrix_and_top_k_are_exact_with_ties_and_near_ties(classes, weighted):
+@pytest.mark.parametrize(("weighted", "dtype"), [(False, "f4"), (False, "f8"), (True, "f8")])
+def test_matrix_and_top_k_are_exact_with_ties_and_near_ties(classes, weighted, dtype):
     rng = np.random.default_rng(classes)
     y, shape = rng.integers(classes, size=300), (300, classes)
     s = rng.integers(4, size=shape) / 4 + rng.integers(2, size=shape) * 1e-12
+    s = (s * rng.choice([-1, -1, -1, 1], shape)).astype(dtype)
     w = rng.random(300) if weighted else None
     m = filled(sm.MulticlassMetrics(classes), y, s, sample_weight=w)
     expected = sk.confusion_matrix(y, s.argmax(1), labels=range(classes), sample_weight=w)
@@ -149,3 +150,16 @@ def test_macro_auc_on_the_default_grids(classes, rows, seed):
         exact = np.mean([(s[y == c, c, None] > s[y != c, c]).mean() for c in np.unique(y)])
         assert m.roc_auc() == approx(exact, abs=tolerance)
         assert m.roc_auc_bounds()[0] <= exact <= m.roc_auc_bounds()[1]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("columns", [33, 200, 256])
+@pytest.mark.parametrize("kind", [sm.MulticlassMetrics, sm.MultilabelMetrics])
+def test_every_count_of_many_columns(kind, columns, weighted):
+    rng = np.random.default_rng(0)
+    s, w = rng.random((200, columns)), rng.integers(5, size=200) if weighted else None
+    hot = np.eye(columns, dtype=int)[rng.integers(columns, size=200)]
+    m = filled(kind(columns, thresholds=[0.3, 0.7]), hot, s, sample_weight=w)
+    expected = np.zeros((columns, 2, len(m.bins)))
+    np.add.at(expected, (np.arange(columns), hot, bin_of(m, s)), w[:, None] if weighted else 1)
+    np.testing.assert_array_equal(m._histograms(), expected)

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import NDArray
 
 from streammetrics.accumulators.names import is_missing
@@ -18,14 +19,16 @@ _BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 def as_array(value: Any, argument: str) -> Array:
     """Masked arrays stay masked."""
-    if type(value) is np.ndarray and value.dtype.kind != "O":
-        return value
+    kind = type(value)
+    if kind is ndarray and not value.dtype.hasobject:
+        return value  # type: ignore[no-any-return]
     torch = sys.modules.get("torch")
-    if torch and isinstance(value, torch.Tensor):
-        if value.dtype is not torch.bfloat16:
-            # Forcing detaches and moves to the host, at a cost that small batches notice.
-            forced = value.requires_grad or not value.is_cpu
-            return value.numpy(force=True) if forced else value.numpy()  # type: ignore[no-any-return]
+    if torch and (kind is torch.Tensor or isinstance(value, torch.Tensor)):
+        try:
+            return (value.detach() if value.requires_grad else value).numpy()  # type: ignore[no-any-return]
+        except (TypeError, RuntimeError):  # Asking first would slow every small batch.
+            if value.dtype is not torch.bfloat16:
+                return value.numpy(force=True)  # type: ignore[no-any-return]
         if argument != "y_score":
             return as_array(value.float(), argument)
         return as_array(value.detach().view(torch.int16), argument).view(_BFLOAT16)

@@ -9,12 +9,15 @@ import numpy as np
 
 from streammetrics.accumulators.arrays import Array
 from streammetrics.accumulators.batch import Batch
-from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.accumulators.checking import checked_chunks
+from streammetrics.accumulators.mergeable import SCORES_PER_CHUNK, Mergeable
 from streammetrics.accumulators.records import Records, require
-from streammetrics.accumulators.rows import Rows
+from streammetrics.accumulators.rows import Rows, count_whole, encode
 from streammetrics.accumulators.settings import Settings
 from streammetrics.accumulators.summary import Summary
 from streammetrics.accumulators.tally import Tally
+
+_ROWS_PER_CHUNK = 1 << 15
 
 
 def single_cell(settings: Settings, label: Any, score: Any) -> int | None:
@@ -80,10 +83,16 @@ class Accumulator(Mergeable):
             self._tally.add_one(cell)
         return time is None
 
-    def _add_batch(self, batch: Batch, most_rows: int = 1 << 15) -> None:
+    def _add_batch(self, batch: Batch) -> None:
         with self._lock:
-            self._tally.make_dense()
-            super()._add_batch(batch, most_rows)
+            settings, tally = self._settings, self._tally
+            tally.make_dense()
+            scores = min(SCORES_PER_CHUNK, _ROWS_PER_CHUNK * settings.width)
+            for chunk in checked_chunks(settings, batch, scores):
+                if chunk.kept is None:
+                    count_whole(tally, chunk)
+                else:
+                    encode(settings, chunk).add_to(tally)
 
     def empty(self) -> Self:
         """Return an accumulator with the same settings and no rows."""

@@ -81,17 +81,9 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         labels, scores = as_array(y_true, "y_true"), as_array(y_score, "y_score")
         weights = None if sample_weight is None else as_array(sample_weight, "sample_weight")
         mask = None if mask is None else as_array(mask, "mask")
-        shape = labels.shape
-        if (
-            self._settings.pos_label is None
-            and self._settings.ignore_label is None
-            and (scores.shape == shape or scores.squeeze().shape == labels.squeeze().shape)
-            and (weights is None or weights.shape == shape)
-            and (mask is None or mask.shape == shape)
-        ):
-            with self._lock:
-                if count_in_place(self._tally, labels, scores, weights, mask):
-                    return None
+        with self._lock:
+            if count_in_place(self._tally, labels, scores, weights, mask):
+                return None
         batch = self._line_up(labels, scores, weights, mask)
         with self._lock:
             return count_in_chunks(self._tally, batch)
@@ -126,21 +118,22 @@ class BinaryMetrics(Metrics, stored_as="binary"):
 
     def average_precision(self) -> float:
         """The mean precision at the positives' scores: the PR curve's area, in steps."""
-        with self._lock:
-            return float(ranking.average_precision(self._in_rank_order(), bounded=False).value[0])
+        return self._ranking()["average_precision"]
 
-    def _bounded(self, name: str) -> tuple[float, float, float]:
+    def _ranking(self) -> dict[str, float]:
         with self._lock:
-            value, low, high, _ = getattr(ranking, name)(self._in_rank_order())
-        return value.item(), low.item(), high.item()
+            found, _ = ranking.bounded_metrics(self._in_rank_order())
+        return {name: value.item() for name, value in found.items()}
 
     def roc_auc_bounds(self) -> tuple[float, float]:
         """(low, high), which contain the AUC of the unbinned scores."""
-        return self._bounded("roc_auc")[1:]
+        found = self._ranking()
+        return found["roc_auc_low"], found["roc_auc_high"]
 
     def average_precision_bounds(self) -> tuple[float, float]:
         """(low, high), which contain the average precision of the unbinned scores."""
-        return self._bounded("average_precision")[1:]
+        found = self._ranking()
+        return found["average_precision_low"], found["average_precision_high"]
 
     def roc_curve(self) -> curves.RocCurve:
         """(fpr, tpr, thresholds), from a threshold of +inf downwards."""
@@ -288,11 +281,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
     def compute(self, threshold: float | None = None) -> dict[str, Any]:
         """Return the headline metrics as a flat dict of plain numbers, for loggers."""
         with self._lock:
-            values: dict[str, Any] = {"count": self.count}
-            for name in summary.BOUNDED:
-                values |= zip(
-                    (name, f"{name}_low", f"{name}_high"), self._bounded(name), strict=True
-                )
+            values: dict[str, Any] = {"count": self.count} | self._ranking()
             point = self.confusion(threshold)
         values |= {name: getattr(point, name) for name in (*summary.RATES, "threshold")}
         positives = point.tp + point.fn

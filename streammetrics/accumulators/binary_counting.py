@@ -1,8 +1,11 @@
 """Feed the binary kernel: straight from the caller's memory where it can, on threads if large."""
 
 import threading
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from streammetrics import kernels
 from streammetrics.accumulators.arrays import Array
@@ -16,64 +19,88 @@ _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
 _BYTES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int8)))
 _LABELS = _FLOATS | _BYTES | frozenset(map(np.dtype, (np.int32, np.int64)))
 _ROWS_PER_THREAD = 1 << 20
-_ROWS_PER_TURN = 1 << 18
+_ROWS_PER_TURN = 1 << 17
 _ROWS_PER_CHUNK = 1 << 16
 
 
-def _flat(array: Array, dtypes: frozenset[np.dtype[np.generic]], size: int) -> Array | None:
-    """Return the array as the kernel takes it, if that needs no copy."""
+def _is_ready(array: Array, dtypes: frozenset[np.dtype[np.generic]]) -> bool:
+    """Whether the kernel can read this memory as it is."""
     flags = array.flags
-    if type(array) is np.ndarray and array.dtype in dtypes and flags.c_contiguous and flags.aligned:
-        return (array if array.ndim == 1 else array.reshape(-1)) if array.size == size else None
+    return type(array) is ndarray and array.dtype in dtypes and flags.c_contiguous and flags.aligned
+
+
+@lru_cache(maxsize=64)
+def _in_dtype(label: Any, dtype: np.dtype[Any]) -> Any:
+    """Return the label as such an array would hold it, or None if none can."""
+    if isinstance(label, int | float) and abs(label) < 2**63:
+        with np.errstate(all="ignore"):
+            held = np.array(label).astype(dtype)[()]
+        if held == label:
+            return held
     return None
 
 
 def count_in_place(
     tally: Tally, labels: Array, scores: Array, weights: Array | None, mask: Array | None
 ) -> bool:
-    """Count same-shaped arrays of 0/1 labels. If anything is unusual, change nothing and say so."""
-    rows = scores.size
-    flat_labels, flat_scores = _flat(labels, _LABELS, rows), _flat(scores, _FLOATS, rows)
-    if flat_labels is None or flat_scores is None or tally.rows + rows > MAX_ROWS:
-        return False
-    if labels.itemsize == 1:
-        flat_labels = flat_labels.view(np.uint8)  # One compiled kernel serves all three.
-    if weights is not None and (weights := _flat(weights, _FLOATS, rows)) is None:
-        return False
-    if mask is not None:
-        if (mask := _flat(mask, _BYTES, rows)) is None:
+    """Count 0/1 labels that line up with their scores. If anything is unusual, only say so."""
+    settings = tally.settings
+    if labels.ndim != 1 or scores.ndim != 1 or weights is not None or mask is not None:
+        extras = [array for array in (weights, mask) if array is not None]
+        if (
+            scores.squeeze().shape != labels.squeeze().shape
+            or any(array.shape != labels.shape for array in extras)
+            or not all(array.flags.c_contiguous for array in (labels, scores, *extras))
+            or not (weights is None or _is_ready(weights, _FLOATS))
+            or not (mask is None or _is_ready(mask, _BYTES))
+        ):
             return False
-        mask, rows = mask.view(np.uint8), int(np.count_nonzero(mask))
-    counts = tally.make_dense()
-    arrays = flat_labels, flat_scores, weights, mask
-    if rows >= _ROWS_PER_THREAD and rows >= 8 * len(counts):
-        return _count_apart(tally, arrays, rows)
+        labels, scores = labels.reshape(-1), scores.reshape(-1)
+        weights, mask = (None if a is None else a.reshape(-1) for a in (weights, mask))
+    length, ignored = len(scores), settings.ignore_label
+    if not (
+        _is_ready(labels, _LABELS)
+        and _is_ready(scores, _FLOATS)
+        and len(labels) == length
+        and settings.pos_label is None
+        and tally.rows <= MAX_ROWS - length
+    ):
+        return False
+    if ignored is not None:
+        ignored = _in_dtype(ignored, labels.dtype)
+    counts = tally.make_dense() if tally.dense is None else tally.dense
+    if length >= _ROWS_PER_THREAD and length >= 8 * len(counts):
+        return _count_apart(tally, (labels, scores, weights, mask), ignored)
     if weights is not None and not tally.weighted:
         return False  # The counts may turn to floats only once the batch is known to be good.
-    bins = tally.settings.bins
-    if not kernels.count_binary(*arrays, bins._plan, bins._table, counts, True):
+    plan, table = settings.bins._plan, settings.bins._table
+    rows = kernels.count_binary(labels, scores, weights, mask, ignored, plan, table, counts, True)
+    if rows < 0:
         return False
     tally.rows += rows
     return True
 
 
-def _count_apart(
-    tally: Tally, arrays: tuple[Array, Array, Array | None, Array | None], rows: int
-) -> bool:
+def _count_apart(tally: Tally, arrays: tuple[Any, ...], ignored: Any) -> bool:
     """Count into private arrays, which spares the separate check and lets threads help."""
-    bins, count, length = tally.settings.bins, kernels.count_binary, len(arrays[0])
+    settings, length = tally.settings, len(arrays[0])
+    plan, table, count = settings.bins._plan, settings.bins._table, kernels.count_binary
     turns = iter(range(0, length, _ROWS_PER_TURN))  # Shared, so a slow core holds no one up.
-    dtype = np.int64 if arrays[2] is None else np.float64
-    threads = min(usable_threads(), length // max(_ROWS_PER_THREAD, 8 * tally.settings.cells))
-    results: list[Array] = []
+    threads = min(usable_threads(), length // max(_ROWS_PER_THREAD, 8 * settings.cells))
+    results: list[Tally] = []
 
     def work() -> None:
-        counts = np.zeros(tally.settings.cells, dtype)
+        counts, total = np.zeros(settings.cells, np.int64 if arrays[2] is None else np.float64), 0
         for start in turns:
-            part = [a if a is None else a[start : start + _ROWS_PER_TURN] for a in arrays]
-            if not count(*part, bins._plan, bins._table, counts, False):  # type: ignore[call-arg,arg-type]
+            turn = slice(start, start + _ROWS_PER_TURN)
+            weights, mask = (array if array is None else array[turn] for array in arrays[2:])
+            rows = count(
+                arrays[0][turn], arrays[1][turn], weights, mask, ignored, plan, table, counts, False
+            )
+            if rows < 0:
                 return
-        results.append(counts)
+            total += rows
+        results.append(Tally.of_array(settings, counts, total))
 
     helpers = [threading.Thread(target=work) for _ in range(threads - 1)]
     for helper in helpers:
@@ -83,25 +110,25 @@ def _count_apart(
         helper.join()
     if len(results) < threads:
         return False
-    for counts in results[1:]:
-        results[0] += counts
-    tally.merge(Tally.of_array(tally.settings, results[0], rows))
+    for result in results:
+        if result.rows:
+            tally.merge(result)
     return True
 
 
 def count_in_chunks(tally: Tally, batch: Batch) -> None:
     """Count any batch, converting a cache-sized piece at a time."""
     settings = tally.settings
+    plan, table = settings.bins._plan, settings.bins._table
     check_rows(tally.rows + batch.scores.size)
     for chunk in checked_chunks(settings, batch, _ROWS_PER_CHUNK):
-        mask = None if chunk.kept is None else chunk.kept.ravel().view(np.uint8)
-        weights = None if chunk.weights is None else chunk.weights.ravel()
-        rows = len(chunk.scores) if mask is None else int(np.count_nonzero(mask))
-        if rows:
-            if weights is not None:
-                tally.make_weighted()
-            arrays = chunk.labels.ravel().view(np.uint8), chunk.scores.ravel(), weights, mask
-            plan, table = settings.bins._plan, settings.bins._table
-            kernels.count_binary(*arrays, plan, table, tally.make_dense(), False)
-        tally.rows += rows
+        labels, scores = chunk.labels.ravel(), chunk.scores.ravel()
+        weights, mask = (a if a is None else a.ravel() for a in (chunk.weights, chunk.kept))
+        if weights is not None and (mask is None or mask.any()):
+            tally.make_weighted()
+        if tally.weighted or weights is None:
+            counts = tally.make_dense()
+            tally.rows += kernels.count_binary(
+                labels, scores, weights, mask, None, plan, table, counts, False
+            )
         tally.skipped += 0 if chunk.skipped is None else int(chunk.skipped.sum())

@@ -19,7 +19,8 @@ from streammetrics.bins import Bins
 from streammetrics.limits import check_rows
 from streammetrics.locks import next_lock
 
-_SCORES_PER_CHUNK = 1 << 20
+# Large, since each chunk costs some time per segment and step, or per column.
+SCORES_PER_CHUNK = 1 << 20
 
 
 class Stored(ABC):
@@ -144,11 +145,9 @@ class Mergeable(Stored):
         self._place(batch, time, key)
         return batch
 
-    def _add_batch(self, batch: Batch, most_rows: int = _SCORES_PER_CHUNK) -> None:
-        """Chunks are large by default, since each costs some time per segment and step."""
-        scores = min(_SCORES_PER_CHUNK, most_rows * self._settings.width)
+    def _add_batch(self, batch: Batch) -> None:
         with self._lock:
-            for chunk in checked_chunks(self._settings, batch, scores):
+            for chunk in checked_chunks(self._settings, batch, SCORES_PER_CHUNK):
                 self._receive(encode(self._settings, chunk), batch.key_names)
 
     def _totals(self) -> tuple[int, int]:

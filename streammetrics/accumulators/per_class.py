@@ -1,7 +1,6 @@
 """What multiclass and multilabel metrics share: one histogram pair per class, and averages."""
 
 import math
-from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -65,8 +64,7 @@ class PerClassMetrics(Metrics):
         """Which classes may enter an average."""
         return np.ones(self._settings.width, bool)
 
-    def _ranking(self, metric: Callable[[Array], ranking.Bounded], average: Average) -> list[Any]:
-        """Return the value and its two bounds."""
+    def _ranking(self, average: Average) -> dict[str, Any]:
         _check_average(average)
         with self._lock:
             counts: Any = self._histograms() if average == "micro" else self._in_rank_order()
@@ -76,28 +74,28 @@ class PerClassMetrics(Metrics):
                 counts = np.sum(
                     counts, 0, np.int64 if fits else np.float64, keepdims=True, where=classes
                 )
-            *values, positives = metric(counts)
+            found, positives = ranking.bounded_metrics(counts)
         if average is None:
-            return values
-        return [_mean(value, ~np.isnan(value), positives, average) for value in values]
+            return found
+        return {name: _mean(v, ~np.isnan(v), positives, average) for name, v in found.items()}
 
     def roc_auc(self, average: Average = "macro") -> Any:
         """One-against-the-rest AUC. Averages leave out the classes for which it is undefined."""
-        return self._ranking(ranking.roc_auc, average)[0]
+        return self._ranking(average)["roc_auc"]
 
     def average_precision(self, average: Average = "macro") -> Any:
         """One-against-the-rest average precision, averaged as `roc_auc` is."""
-        return self._ranking(lambda counts: ranking.average_precision(counts, False), average)[0]
+        return self._ranking(average)["average_precision"]
 
     def roc_auc_bounds(self, average: Average = "macro") -> tuple[Any, Any]:
         """(low, high), which contain the AUC of the unbinned scores."""
-        _, low, high = self._ranking(ranking.roc_auc, average)
-        return low, high
+        found = self._ranking(average)
+        return found["roc_auc_low"], found["roc_auc_high"]
 
     def average_precision_bounds(self, average: Average = "macro") -> tuple[Any, Any]:
         """(low, high), which contain the average precision of the unbinned scores."""
-        _, low, high = self._ranking(ranking.average_precision, average)
-        return low, high
+        found = self._ranking(average)
+        return found["average_precision_low"], found["average_precision_high"]
 
     def _rate(self, points: Confusion, name: str, average: Average) -> Any:
         _check_average(average)
@@ -111,18 +109,18 @@ class PerClassMetrics(Metrics):
         return np.nan_to_num(getattr(pooled(points, seen), name)).item() if seen.any() else math.nan
 
     def _headlines(self, points: Confusion, accuracy: float) -> dict[str, Any]:
-        values: dict[str, Any] = {"count": self.count}
-        for name in summary.BOUNDED:
-            found = self._ranking(getattr(ranking, name), "macro")
-            values |= zip((name, f"{name}_low", f"{name}_high"), found, strict=True)
+        values = {"count": self.count} | self._ranking("macro")
         rates = {name: self._rate(points, name, "macro") for name in ("precision", "recall", "f1")}
         return values | {"accuracy": accuracy} | rates
 
     def _by_class(self, points: Confusion) -> list[dict[str, Any]]:
         columns = {
             "positives": points.tp + points.fn,
-            "roc_auc": self.roc_auc(None),
-            "average_precision": self.average_precision(None),
+            **{
+                name: found
+                for name, found in self._ranking(None).items()
+                if name in summary.BOUNDED
+            },
             **{name: self._rate(points, name, None) for name in ("precision", "recall", "f1")},
         }
         return [

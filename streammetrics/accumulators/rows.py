@@ -58,15 +58,32 @@ class Rows(NamedTuple):
         tally.skipped += skipped
 
 
+def _to_bin(settings: Settings, chunk: Chunk) -> tuple[Array, Array, Array | None]:
+    """Return the labels and scores for the histograms, and any outcome cells."""
+    if settings.kind != "multiclass":
+        return chunk.labels, chunk.scores, None
+    labels = chunk.labels.reshape(-1)
+    scores = kernels.softmax(chunk.scores) if settings.from_logits else chunk.scores
+    return labels, scores, kernels.outcome_cells(labels, chunk.scores, settings.histogram_cells)
+
+
+def count_whole(tally: Tally, chunk: Chunk) -> None:
+    """Count a chunk that leaves nothing out into a dense tally, with no list of cells if it can."""
+    check_rows(tally.rows + len(chunk.scores))
+    labels, scores, outcomes = _to_bin(tally.settings, chunk)
+    plan, table = tally.settings.bins._plan, tally.settings.bins._table
+    if chunk.weights is not None:
+        tally.make_weighted()
+    if not kernels.count_wide(labels, scores, chunk.weights, plan, table, tally.make_dense()):
+        tally.add_cells(kernels.score_cells(labels, scores, plan, table), chunk.weights)
+    if outcomes is not None:
+        tally.add_cells(outcomes, chunk.weights)
+    tally.rows += len(scores)
+
+
 def encode(settings: Settings, chunk: Chunk) -> Rows:
-    plan, table = settings.bins._plan, settings.bins._table
-    outcomes = None
-    if settings.kind == "multiclass":
-        binned = kernels.softmax(chunk.scores) if settings.from_logits else chunk.scores
-        labels = chunk.labels.reshape(-1)
-        cells, outcomes = kernels.multiclass_cells(labels, binned, chunk.scores, plan, table)
-    else:
-        cells = kernels.label_cells(chunk.labels, chunk.scores, plan, table)
+    labels, scores, outcomes = _to_bin(settings, chunk)
+    cells = kernels.score_cells(labels, scores, settings.bins._plan, settings.bins._table)
     rows = Rows(cells, outcomes, chunk.weights, chunk.skipped, chunk.times, chunk.keys)
     if chunk.kept is None:
         return rows

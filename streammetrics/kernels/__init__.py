@@ -8,16 +8,22 @@ from streammetrics.locks import hold_across_fork
 
 if TYPE_CHECKING:
     from streammetrics.kernels.binary import count_binary
-    from streammetrics.kernels.columns import add_cells, label_cells, multiclass_cells, softmax
-    from streammetrics.kernels.ranking import pair_counts, precision_sums
+    from streammetrics.kernels.columns import (
+        add_cells,
+        count_wide,
+        outcome_cells,
+        score_cells,
+        softmax,
+    )
+    from streammetrics.kernels.ranking import ranking_sums
 
 __all__ = [
     "add_cells",
     "count_binary",
-    "label_cells",
-    "multiclass_cells",
-    "pair_counts",
-    "precision_sums",
+    "count_wide",
+    "outcome_cells",
+    "ranking_sums",
+    "score_cells",
     "softmax",
 ]
 

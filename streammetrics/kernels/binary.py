@@ -1,4 +1,4 @@
-"""Check and count binary rows in one pass."""
+"""Check and count binary rows in one pass. Arguments that are None are compiled away."""
 
 from typing import Any
 
@@ -18,46 +18,46 @@ _AHEAD = 1024
 
 
 @inline
-def _is_bad(labels: Array, scores: Array, weights: Array | None, mask: Array | None, i: Any) -> Any:
+def _is_kept(labels: Array, mask: Array | None, ignored: Any, i: Any) -> Any:
+    kept = True
+    if mask is not None:
+        kept &= mask[i] != 0
+    if ignored is not None:
+        kept &= labels[i] != ignored
+    return kept
+
+
+@inline
+def _is_bad(labels: Array, scores: Array, weights: Array | None, i: Any) -> Any:
     bad = (scores[i] != scores[i]) | ((labels[i] != 0) & (labels[i] != 1))
     if weights is not None:
         bad |= not ((weights[i] >= 0) & (weights[i] <= MAX_WEIGHT))
-    if mask is not None:
-        bad &= mask[i] != 0
     return bad
 
 
 @inline
-def _amount(weights: Array | None, mask: Array | None, i: Any) -> Any:
+def _amount(labels: Array, weights: Array | None, mask: Array | None, ignored: Any, i: Any) -> Any:
     amount: Any = 1
     if weights is not None:
         amount = weights[i]
-    if mask is not None:
-        amount = amount if mask[i] != 0 else 0
-    return amount
+    return amount if _is_kept(labels, mask, ignored, i) else 0
 
 
 @inline
-def _count_block(
-    cells: Array,
-    at: Any,
-    weights: Array | None,
-    mask: Array | None,
-    start: Any,
-    n_bins: Any,
-    counts: Array,
-) -> None:
+def _count_block(cells: Array, at: Any, rows: Any, start: Any, n_bins: Any, counts: Array) -> None:
+    labels, weights, mask, ignored = rows
     first, last = cells[at], cells[at + uint64(_BLOCK - 1)]
     gap = int64(last) - int64(first)
     # The same bin, on either side. Squares, because a sign test would be mispredicted.
     if (gap == 0) | (gap * gap == int64(n_bins) * int64(n_bins)):
+        # Sorted or constant scores: repeated adds to one cell would each wait for the last.
         low = uint32(first % n_bins)
         high = uint32(low + n_bins)
-        # Sorted or constant scores: repeated adds to one cell would each wait for the last.
         strays = False
         negatives = positives = counts.dtype.type(0)
         for i in range(_BLOCK):
-            cell, amount = cells[at + uint64(i)], _amount(weights, mask, start + uint64(i))
+            cell = cells[at + uint64(i)]
+            amount = _amount(labels, weights, mask, ignored, start + uint64(i))
             strays |= (cell != low) & (cell != high)
             negatives += amount * (cell == low)
             positives += amount * (cell == high)
@@ -66,7 +66,7 @@ def _count_block(
             counts[high] += positives
             return
     for i in range(_BLOCK):
-        counts[cells[at + uint64(i)]] += _amount(weights, mask, start + uint64(i))
+        counts[cells[at + uint64(i)]] += _amount(labels, weights, mask, ignored, start + uint64(i))
 
 
 @kernel
@@ -75,38 +75,44 @@ def count_binary(
     scores: Array,
     weights: Array | None,
     mask: Array | None,
+    ignored: Any,
     plan: Array,
     table: Array,
     counts: Array,
     check_first: bool,
-) -> bool:
-    """Add rows to `counts` (negatives, then positives), and return whether all were valid.
+) -> int:
+    """Add rows to `counts` (negatives, then positives). Return their number, or -1 if one is bad.
 
-    With `check_first`, an invalid batch leaves `counts` alone. Without, it leaves them spoiled.
+    With `check_first`, a bad batch leaves `counts` alone. Without, it leaves them spoiled.
     """
-    bad = False
+    bad, left_out = False, 0
     if check_first:
         for i in range(len(scores)):
-            bad |= _is_bad(labels, scores, weights, mask, i)
+            bad |= _is_bad(labels, scores, weights, i) & _is_kept(labels, mask, ignored, i)
         if bad:
-            return False
-    n_bins = uint32(plan[1])
+            return -1
+    n_bins, rows = uint32(plan[1]), (labels, weights, mask, ignored)
     cells = numba.carray(stack_cells(), STACK_CELLS)
     blocks = len(scores) // _BLOCK if plan[0] == BY_BITS and len(table) <= FEW_CUTS else 0
     if blocks:
         constants = grid_constants(plan)
-        # Always _BLOCK, as automatic grids are larger.
-        # Given a constant, LLVM unrolls the rows and vectorises over the cuts.
+        # Always _BLOCK, as automatic grids are larger. Given a constant, LLVM would unroll the
+        # rows and vectorise over the cuts.
         opaque_block = min(_BLOCK, plan[1])
         for block in range(blocks + 1):
             start, at = uint64(block * _BLOCK), uint64((block & 1) * _BLOCK)
             if block < blocks:
+                gaps = uint32(0)
                 for i in range(_BLOCK):
                     row = start + uint64(i)
-                    bad |= _is_bad(labels, scores, weights, mask, row)
+                    kept = _is_kept(labels, mask, ignored, row)
+                    bad |= _is_bad(labels, scores, weights, row) & kept
+                    gaps = uint32(gaps + (not kept))
                     side = n_bins if labels[row] != 0 else uint32(0)
-                    index = grid_bin(scores[row], scores.dtype.type, constants)
-                    cells[at + uint64(i)] = index + side
+                    cells[at + uint64(i)] = side + grid_bin(
+                        scores[row], scores.dtype.type, constants
+                    )
+                left_out += int(gaps)
                 for k in range(len(table)):
                     cut = table[k]
                     for i in range(opaque_block):
@@ -116,14 +122,18 @@ def count_binary(
                 prefetch(weights, start + uint64(_AHEAD), _BLOCK)
                 prefetch(mask, start + uint64(_AHEAD), _BLOCK)
             if block:
-                before = start - uint64(_BLOCK)
-                _count_block(cells, at ^ uint64(_BLOCK), weights, mask, before, n_bins, counts)
+                _count_block(
+                    cells, at ^ uint64(_BLOCK), rows, start - uint64(_BLOCK), n_bins, counts
+                )
     indices = numba.carray(stack_cells(), STACK_CELLS)  # Sharing `cells` would let it alias.
     for first in range(blocks * _BLOCK, len(scores), STACK_CELLS):
         rest = scores[first : first + STACK_CELLS]
         locate(rest, plan, table, indices)
         for i in range(len(rest)):
             row = uint64(first + i)
-            bad |= _is_bad(labels, scores, weights, mask, row)
-            counts[indices[i] + n_bins * uint32(labels[row] != 0)] += _amount(weights, mask, row)
-    return not bad
+            kept = _is_kept(labels, mask, ignored, row)
+            bad |= _is_bad(labels, scores, weights, row) & kept
+            left_out += not kept
+            cell = indices[i] + n_bins * uint32(labels[row] != 0)
+            counts[cell] += _amount(labels, weights, mask, ignored, row)
+    return -1 if bad else len(scores) - left_out

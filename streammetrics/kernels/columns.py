@@ -1,82 +1,152 @@
-"""Rows with a score per column: find their cells, then add to them."""
+"""Rows with a score per column. Labels are a boolean per score, or a class position per row."""
 
+from typing import Any
+
+import numba
 import numpy as np
-from numpy import uint32, uint64
+from numpy import int32, int64, uint32, uint64
 
-from streammetrics.kernels.locate import locate
-from streammetrics.kernels.policy import Array, kernel
+from streammetrics.bins import BY_BITS
+from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
+from streammetrics.kernels.locate import FEW_CUTS, grid_bin, grid_constants, locate
+from streammetrics.kernels.policy import Array, inline, kernel
 
-_TILE = 16
+# Counts are added a few columns at a time, so that the bins they keep hitting stay in the cache.
+_TILE = 32
+_WIDE = 200
+_RING = 8
+_LAG = 6
+_ROWS_AHEAD = 16
+_FETCHED = 2 * _TILE  # A tile may straddle cache lines.
+
+
+@inline
+def _first_cell(labels: Array, row: int, column: Any, n_bins: Any) -> Any:
+    if labels.ndim == 1:
+        return uint32(2 * column + (int32(labels[row]) == int32(column))) * n_bins
+    return uint32(2 * column + labels[row, uint64(column)]) * n_bins
+
+
+@inline
+def _weight(weights: Array | None, row: int, column: Any) -> Any:
+    amount: Any = 1
+    if weights is not None:
+        amount = weights[row, min(uint64(column), uint64(weights.shape[1] - 1))]
+    return amount
 
 
 @kernel
-def label_cells(labels: Array, scores: Array, plan: Array, table: Array) -> Array:
-    """Return the cell of each score, given a boolean label for each."""
+def score_cells(labels: Array, scores: Array, plan: Array, table: Array) -> Array:
+    """Return the cell of each score."""
     rows, columns = scores.shape
-    n_bins = uint32(plan[1])
-    cells = np.empty((rows, columns), uint32)
+    cells, n_bins = np.empty((rows, columns), uint32), uint32(plan[1])
     locate(scores.reshape(-1), plan, table, cells.reshape(-1))
     for row in range(rows):
-        for column in range(columns):
-            cells[row, column] += uint32(2 * column + labels[row, column]) * n_bins
-    return cells
-
-
-@kernel
-def multiclass_cells(
-    labels: Array, scores: Array, ranked: Array, plan: Array, table: Array
-) -> tuple[Array, Array]:
-    """Return the cells of `scores`, and per row those of its true class's rank and its prediction.
-
-    `ranked` holds the scores before any softmax. Of tied scores, the first column ranks higher.
-    """
-    rows, columns = scores.shape
-    n_bins = uint32(plan[1])
-    ranks_start = 2 * columns * plan[1]
-    cells = np.empty((rows, columns), uint32)
-    outcomes = np.empty((rows, 2), np.int64)
-    locate(scores.reshape(-1), plan, table, cells.reshape(-1))
-    for row in range(rows):
-        label = min(max(labels[row], 0), columns - 1)
-        own = ranked[row, label]
-        rank, top_bin = uint32(0), uint32(0)
-        for column in range(columns):
-            score = ranked[row, column]
-            rank = uint32(rank + ((score > own) | ((score == own) & (column < label))))
-            top_bin = max(top_bin, cells[row, column])
-        predicted = label
-        if rank:
-            # A maximum of integers vectorises and one of floats does not, so go by the bins.
-            for column in range(columns):
-                if cells[row, column] == top_bin:
-                    score = ranked[row, column]
-                    if score > own or (score == own and column < predicted):
-                        predicted, own = column, score
         for column in range(columns):
             cells[row, column] += uint32(2 * column) * n_bins
-        cells[row, label] += n_bins
-        outcomes[row, 0] = ranks_start + rank
-        outcomes[row, 1] = ranks_start + columns + label * columns + predicted
-    return cells, outcomes
+        if labels.ndim == 1:
+            cells[row, min(max(labels[row], 0), columns - 1)] += n_bins
+        else:
+            for column in range(columns):
+                cells[row, column] += uint32(labels[row, column]) * n_bins
+    return cells
 
 
 @kernel
 def add_cells(counts: Array, cells: Array, weights: Array | None) -> None:
     """Add 1, or the weight of its row or entry, at each cell that lies within `counts`."""
     rows, columns = cells.shape
-    size = uint64(len(counts))
-    # A few columns at a time, so that the bins they keep hitting stay in the cache.
+    flat, size = cells.reshape(-1), uint64(len(counts))
     for first in range(0, columns, _TILE):
         width = min(_TILE, columns - first)
         for row in range(rows):
+            at = uint64(row * columns + first)
             for i in range(width):
-                column = uint64(first + i)
-                cell = uint64(cells[row, column])
+                cell = uint64(flat[at + uint64(i)])
                 if cell < size:
-                    if weights is None:
-                        counts[cell] += 1
-                    else:
-                        counts[cell] += weights[row, min(column, uint64(weights.shape[1] - 1))]
+                    counts[cell] += _weight(weights, row, first + i)
+
+
+@kernel
+def count_wide(
+    labels: Array, scores: Array, weights: Array | None, plan: Array, table: Array, counts: Array
+) -> bool:
+    """`score_cells` and `add_cells` at once, if there are many columns on an automatic grid.
+
+    Here the cost is cache misses, so each count is fetched while the next rows are indexed.
+    """
+    rows, columns = scores.shape
+    if columns < _WIDE or plan[0] != BY_BITS or len(table) > FEW_CUTS:
+        return False
+    flat, constants, n_bins = scores.reshape(-1), grid_constants(plan), uint32(plan[1])
+    ring = numba.carray(stack_cells(), STACK_CELLS)
+    opaque_tile = min(_TILE, columns)  # See `count_binary`.
+    for start in range(0, columns, _TILE):
+        first = min(start, columns - _TILE)  # The last tile overlaps the one before.
+        for row in range(rows + _LAG):
+            if row < rows:
+                at, slot = uint64(row * columns + first), uint64(row % _RING * _TILE)
+                prefetch(flat, at + uint64(_ROWS_AHEAD * columns), _FETCHED)
+                for i in range(_TILE):
+                    index = grid_bin(flat[at + uint64(i)], flat.dtype.type, constants)
+                    ring[slot + uint64(i)] = index + _first_cell(labels, row, first + i, n_bins)
+                for k in range(len(table)):
+                    cut = table[k]
+                    for i in range(opaque_tile):
+                        ring[slot + uint64(i)] += flat[at + uint64(i)] >= cut
+            if 1 <= row <= rows:
+                slot = uint64((row - 1) % _RING * _TILE)
+                for i in range(_TILE):
+                    prefetch(counts, ring[slot + uint64(i)], 1)
+            if row >= _LAG:
+                slot = uint64((row - _LAG) % _RING * _TILE)
+                for i in range(start - first, _TILE):
+                    counts[ring[slot + uint64(i)]] += _weight(weights, row - _LAG, first + i)
+    return True
+
+
+@inline
+def _ordinal(score: Any) -> Any:
+    """An integer that sorts as the score does."""
+    bits = np.float64(score + 0.0).view(int64)
+    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
+
+
+@inline
+def _top_column(scores: Array, row: int, own: Any) -> Any:
+    """The first column of the top score. Maxima of integers vectorise; those of floats do not."""
+    columns = scores.shape[1]
+    if scores.itemsize == 4:  # The column fits beside the score, so one pass finds both.
+        best = int64(-(2**63))
+        for column in range(columns):
+            bits = int64(np.float32(scores[row, column] + np.float32(0)).view(int32))
+            best = max(best, (bits ^ ((bits >> 63) & 0x7FFFFFFF)) << 32 | (columns - 1 - column))
+        return columns - 1 - (best & 0xFFFFFFFF)
+    top, first = _ordinal(own), columns - 1
+    for column in range(columns):
+        top = max(top, _ordinal(scores[row, column]))
+    for column in range(columns):
+        first = min(first, column if _ordinal(scores[row, column]) == top else columns)
+    return first
+
+
+@kernel
+def outcome_cells(labels: Array, scores: Array, ranks_start: int) -> Array:
+    """Per row, the cells of its true class's rank and prediction. The first of a tie leads."""
+    rows, columns = scores.shape
+    outcomes = np.empty((rows, 2), int64)
+    for row in range(rows):
+        label = min(max(labels[row], 0), columns - 1)
+        own, rank = scores[row, label], uint32(0)
+        for column in range(columns):
+            score = scores[row, column]
+            rank = uint32(
+                rank + ((score > own) | ((score == own) & (int32(column) < int32(label))))
+            )
+        predicted = _top_column(scores, row, own) if rank else label
+        outcomes[row, 0] = ranks_start + rank
+        outcomes[row, 1] = ranks_start + columns + label * columns + predicted
+    return outcomes
 
 
 @kernel

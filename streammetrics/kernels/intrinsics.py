@@ -35,7 +35,8 @@ def _prefetch(typing_context: Any, array: Any, start: Any, length: Any) -> Any:
         shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
         function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], shape)
         read, keep_close, as_data = _INT32(0), _INT32(3), _INT32(1)
-        for offset in range(0, length.literal_value * array.dtype.bitwidth // 8, _CACHE_LINE):
+        item_bytes = context.get_abi_sizeof(context.get_data_type(array.dtype))
+        for offset in range(0, length.literal_value * item_bytes, _CACHE_LINE):
             line = builder.gep(address, [_INT32(offset)])
             builder.call(function, [line, read, keep_close, as_data])
 

@@ -13,7 +13,7 @@ _EXACT_TERMS = 4
 
 
 @inline
-def _any_in_run(values: Array, start: int) -> bool:
+def _has_any(values: Array, start: int) -> bool:
     if start + _RUN > len(values):
         return True
     found = False
@@ -22,26 +22,33 @@ def _any_in_run(values: Array, start: int) -> bool:
     return found
 
 
-@kernel
-def pair_counts(counts: Array, scale: float) -> Array:
-    """Per column: positive-negative pairs won, tied and lost, then the positives and negatives."""
-    out = np.empty((5, len(counts)))
-    for column in range(len(counts)):
-        negatives, positives = counts[column, 0], counts[column, 1]
-        won = tied = lost = lower_positives = lower_negatives = 0.0
-        for start in range(0, len(positives), _RUN):
-            if _any_in_run(positives, start) or _any_in_run(negatives, start):
-                for i in range(min(_RUN, len(positives) - start)):
-                    p = positives[uint64(start + i)] * scale
-                    n = negatives[uint64(start + i)] * scale
-                    won += p * lower_negatives
-                    tied += p * n
-                    lost += n * lower_positives
-                    lower_positives += p
-                    lower_negatives += n
-        out[0, column], out[1, column], out[2, column] = won, tied, lost
-        out[3, column], out[4, column] = lower_positives, lower_negatives
-    return out
+@inline
+def _run_total(values: Array, start: int) -> Any:
+    total = values.dtype.type(0)
+    if _has_any(values, start):
+        for i in range(_RUN):
+            total += values[uint64(start + i)]
+    return total
+
+
+@inline
+def _count_pairs(negatives: Array, positives: Array, scale: float, out: Array) -> None:
+    won = tied = lost = lower_positives = lower_negatives = 0.0
+    for start in range(0, len(positives), _RUN):
+        if _has_any(positives, start):
+            for i in range(min(_RUN, len(positives) - start)):
+                p = positives[uint64(start + i)] * scale
+                n = negatives[uint64(start + i)] * scale
+                won += p * lower_negatives
+                tied += p * n
+                lost += n * lower_positives
+                lower_positives += p
+                lower_negatives += n
+        else:
+            n = _run_total(negatives, start) * scale
+            lost += n * lower_positives
+            lower_negatives += n
+    out[0], out[1], out[2], out[3], out[4] = won, tied, lost, lower_positives, lower_negatives
 
 
 @inline
@@ -58,24 +65,36 @@ def _least_precision_sum(p: float, tp: float, fp: float, whole_rows: bool) -> An
     return max(p - fp * math.log1p(p / (tp + fp + 0.5 * whole_rows)), 0.0)
 
 
+@inline
+def _sum_precisions(negatives: Array, positives: Array, whole_rows: bool, out: Array) -> None:
+    binned = least = most = tp = fp = 0.0
+    for start in range((len(positives) - 1) // _RUN * _RUN, -1, -_RUN):
+        if _has_any(positives, start):
+            for i in range(min(_RUN, len(positives) - start) - 1, -1, -1):
+                p = float(positives[uint64(start + i)])
+                n = float(negatives[uint64(start + i)])
+                if p:
+                    binned += p * ((tp + p) / (tp + p + fp + n))
+                    most += p * ((tp + p) / (tp + p + fp))
+                    least += _least_precision_sum(p, tp, fp + n, whole_rows)
+                tp += p
+                fp += n
+        else:
+            fp += _run_total(negatives, start)
+    out[0], out[1], out[2], out[3] = binned, least, most, tp
+
+
 @kernel
-def precision_sums(counts: Array, whole_rows: bool, bounded: bool) -> Array:
-    """Per column: the positives' summed precision as binned, at least and at most; their number."""
-    out = np.empty((4, len(counts)))
+def ranking_sums(counts: Array, scale: float, whole_rows: bool, with_precision: bool) -> Array:
+    """Per column, while it is in the cache, nine sums.
+
+    Five on counts times `scale`: positive-negative pairs won, tied and lost, positives, negatives.
+    Then, if wanted, the positives' summed precision as binned, at least and at most; their number.
+    """
+    out = np.zeros((len(counts), 9))
     for column in range(len(counts)):
         negatives, positives = counts[column, 0], counts[column, 1]
-        binned = least = most = tp = fp = 0.0
-        for start in range((len(positives) - 1) // _RUN * _RUN, -1, -_RUN):
-            if _any_in_run(positives, start) or _any_in_run(negatives, start):
-                for i in range(min(_RUN, len(positives) - start) - 1, -1, -1):
-                    p = float(positives[uint64(start + i)])
-                    n = float(negatives[uint64(start + i)])
-                    if p:
-                        binned += p * ((tp + p) / (tp + p + fp + n))
-                        if bounded:
-                            most += p * ((tp + p) / (tp + p + fp))
-                            least += _least_precision_sum(p, tp, fp + n, whole_rows)
-                    tp += p
-                    fp += n
-        out[0, column], out[1, column], out[2, column], out[3, column] = binned, least, most, tp
+        _count_pairs(negatives, positives, scale, out[column])
+        if with_precision:
+            _sum_precisions(negatives, positives, whole_rows, out[column, 5:])
     return out

@@ -1,7 +1,7 @@
 """ROC AUC and average precision with their bounds, for counts shaped (columns, 2, bins)."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,47 +14,38 @@ _SLACK = 1e-12
 _SAFE_TOTALS = (1e-100, 1e100)
 
 
-class Bounded(NamedTuple):
-    """Per column: the binned value, the limits of the unbinned one, and the positives."""
-
-    value: NDArray[np.float64]
-    low: NDArray[np.float64]
-    high: NDArray[np.float64]
-    positives: NDArray[np.float64]
-
-
-def _pairs(counts: NDArray[Any]) -> NDArray[np.float64]:
-    pairs = kernels.pair_counts(counts, 1.0)
-    if counts.dtype.kind == "f":
-        total = pairs[3:].max()
-        if total and not _SAFE_TOTALS[0] < total < _SAFE_TOTALS[1]:
-            # Products of such weights leave the range of float64.
-            pairs[:3] = kernels.pair_counts(counts, 2.0 ** min(-math.frexp(total)[1], 1000))[:3]
-    return pairs
+def _sums(counts: NDArray[Any], with_precision: bool) -> NDArray[np.float64]:
+    whole_rows = counts.dtype.kind == "i"
+    sums = kernels.ranking_sums(counts, 1.0, whole_rows, with_precision)
+    total = 1 if whole_rows else sums[:, 3:5].max()
+    if total and not _SAFE_TOTALS[0] < total < _SAFE_TOTALS[1]:
+        # Products of such weights leave the range of float64.
+        scale = 2.0 ** min(-math.frexp(total)[1], 1000)
+        sums[:, :3] = kernels.ranking_sums(counts, scale, False, False)[:, :3]
+    return sums
 
 
-def _bounded(value: Any, low: Any, high: Any, positives: Any) -> Bounded:
+def _bounded(name: str, value: Any, low: Any, high: Any) -> dict[str, Any]:
     low = np.where(low == 1, low, np.maximum(low - _SLACK, 0))
     high = np.where(high == 0, high, np.minimum(high + _SLACK, 1))
-    return Bounded(value, low, high, positives)
+    return {name: value, f"{name}_low": low, f"{name}_high": high}
 
 
 def single_roc_auc(counts: NDArray[Any]) -> float:
-    """`roc_auc` of one column, without the cost of array arithmetic."""
-    won, tied, lost = _pairs(counts)[:3, 0].tolist()
+    """The ROC AUC of one column, without the cost of array arithmetic."""
+    won, tied, lost = _sums(counts, False)[0, :3].tolist()
     pairs = won + tied + lost
     return float((won + tied / 2) / pairs) if pairs else math.nan
 
 
-def roc_auc(counts: NDArray[Any]) -> Bounded:
-    """Pairs that share a bin count half; the bounds count them as all lost or all won."""
-    won, tied, lost, positives, _ = _pairs(counts)
-    value, low, high = ratio([won + tied / 2, won, won + tied], won + tied + lost)
-    return _bounded(value, low, high, positives)
+def bounded_metrics(counts: NDArray[Any]) -> tuple[dict[str, Any], NDArray[np.float64]]:
+    """Per column: both metrics with their bounds, under the keys of `compute()`; the positives.
 
-
-def average_precision(counts: NDArray[Any], bounded: bool = True) -> Bounded:
-    """At best a bin's positives tie ahead of its negatives; at worst they follow, one by one."""
-    sums = kernels.precision_sums(counts, counts.dtype.kind == "i", bounded)
-    value, low, high = ratio(sums[:3], sums[3])
-    return _bounded(value, low, high, sums[3])
+    For AUC, pairs that share a bin count half, and the bounds count them as all lost or all won.
+    For precision, a bin's positives at best tie ahead of its negatives, and at worst follow them
+    one by one.
+    """
+    sums = _sums(counts, True).T
+    won, tied, lost, positives = sums[:4]
+    auc = _bounded("roc_auc", *ratio([won + tied / 2, won, won + tied], won + tied + lost))
+    return auc | _bounded("average_precision", *ratio(sums[5:8], sums[8])), positives
