@@ -17,6 +17,7 @@ FOLDER = Path(os.environ.get("MONITOR_FOLDER", "build/live"))
 
 live = sm.Segments(sm.Window(sm.BinaryMetrics(), span=300, step=2))
 sm.Snapshots(live, FOLDER, every=1)
+live.empty().update([1], [0.5], key="")  # Load the kernels now, not in the first request.
 
 
 def database():

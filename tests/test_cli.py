@@ -147,6 +147,7 @@ def test_standard_input(form):
         ('{"label": 1, "model score": 0.5}\n{"label', [], "row 2 is not one JSON object"),
         ("label,label,model score\n1,1,1", [], "columns 1 and 2 are both 'label'"),
         ("label,model score\n\x1b[2J,1", [], r"'\x1b[2J'"),
+        ('[{"label": 1, "model score": 0.5}]', [], "one JSON array"),
         (HEADER, [], "no rows"),
         ("", [], "it is empty"),
     ],
@@ -160,9 +161,32 @@ def test_errors_are_one_line_and_write_nothing(run, tmp_path, content, options, 
 
 
 def test_stated_encoding_and_decimal_mark(run):
-    write('label,model score\nschön,"1,234.5"\nböse,999\n'.encode("cp1252"))
+    write('label,model score\nschön,"1,234"\nböse,999\n'.encode("cp1252"))
     options = ["--encoding", "cp1252", "--decimal", ".", "--pos-label", "SCHÖN", "--json"]
     assert parsed(run("eval", "rows.csv", *BINARY, *options))["roc_auc"] == 1
+
+
+@pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1\u00a0234,5", "1'234.5"])
+def test_thousands_that_have_one_reading(run, number):
+    write(f"label;model score;w\n1;1;{number}")
+    assert (
+        parsed(run("eval", "rows.csv", *BINARY, "--weight", "w", "--json"))["confusion"]["tp"]
+        == 1234.5
+    )
+
+
+def test_serial_days_are_not_taken_for_seconds(run):
+    options = [
+        "eval",
+        write("label,model score,t\n1,0.9,45356.5"),
+        *BINARY,
+        "--time",
+        "t",
+        "--json",
+    ]
+    assert "--time-format spreadsheet" in run(*options).err
+    for unit, start in [("spreadsheet", "2024-03-05"), ("seconds", "1970-01-01")]:
+        assert parsed(run(*options, "--time-format", unit))["periods"][0]["start"].startswith(start)
 
 
 def test_skip_invalid_counts_what_it_leaves_out(run):

@@ -8,6 +8,7 @@ import urllib.error
 import urllib.request
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
@@ -132,8 +133,9 @@ def test_the_page_of_the_gunicorn_example_shows_the_drop(page, tmp_path):
     with serving(tmp_path, "--refresh", "3") as site:
         page.goto(site)
         periods = page.locator("section", has_text="Periods").locator("tbody tr").all_inner_texts()
-        aucs = [float(row.split("\t")[2]) for row in periods]
-        assert aucs[1] > 0.85 > 0.7 > aucs[-2]
+        rows, aucs = np.array([row.replace(",", "").split("\t")[1:3] for row in periods], float).T
+        assert np.average(aucs[:2], weights=rows[:2]) > 0.85
+        assert np.average(aucs[-2:], weights=rows[-2:]) < 0.7
         assert all(text in page.inner_text("body") for text in ("north", "PSI", "Over time"))
         sm.Snapshots(filled(sm.load_folder(tmp_path).empty(), 1, 0.5, key="west"), tmp_path).close()
         page.wait_for_selector("text=west")

@@ -1,6 +1,7 @@
 """From a column's cells to numbers, labels and keys, with the cells that are none of these."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,8 @@ _MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _BINARY = {"1": 1, "y": 1, "t": 1, "0": 0, "n": 0, "f": 0}
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"
+# Thousands separators that cannot be taken for a decimal mark.
+_PLAINLY_GROUPED = [(",", r"\.\d+"), (r"\.", r",\d+"), ("[ '\u00a0\u202f]", r"([.,]\d+)?")]
 _MOST_LABELS_LISTED = 20
 _ASK = "say which marks decimals with --decimal"
 
@@ -79,6 +82,11 @@ class Numbers:
         return np.asarray(compute.if_else(_where(text, _NUMBER), text, "nan").cast(pa.float64()))
 
     def _with_points(self, text: Any, separator: str) -> Any:
+        for grouping, decimals in _PLAINLY_GROUPED:
+            grouped = _where(text, rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+{decimals}$")
+            if grouped.any():
+                joined = compute.replace_substring_regex(text, grouping, "")
+                text = compute.if_else(grouped, joined, text)
         marked = {mark: _where(text, rf"^[^a-zA-Z]*(\d[{mark}]|[{mark}]\d)") for mark in ".,"}
         if self._mark is None and (marked["."] | marked[","]).any():
             first = int((marked["."] | marked[","]).argmax())
@@ -102,7 +110,7 @@ def canonical(label: str) -> str:
     """One spelling for labels that people mean to be the same."""
     if whole := re.fullmatch(r"\+?(-?\d+)([.,]0+)?", label.strip()):
         return whole[1]
-    text = " ".join(label.split()).casefold()
+    text = " ".join(unicodedata.normalize("NFC", label).split()).casefold()
     return _TRUTH.get(text, text)
 
 

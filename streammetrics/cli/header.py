@@ -1,6 +1,7 @@
 """A block of rows, and finding its columns by name whatever their letter case and spacing."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ class Block(NamedTuple):
 
 
 def normalised(text: str) -> str:
-    return re.sub(r"[\s_\ufeff-]+", " ", text).strip().casefold()
+    return re.sub(r"[\s_\ufeff-]+", " ", unicodedata.normalize("NFC", text)).strip().casefold()
 
 
 def _matches(name: str, found: list[str]) -> list[int]:

@@ -8,6 +8,7 @@ import io
 import itertools
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -49,7 +50,9 @@ def read_blocks(
             head = list(itertools.islice(text, _TITLE_LINES))
             if not "".join(head).strip():
                 raise ValueError("it is empty")
-            if "".join(head).lstrip().startswith("{"):
+            if re.match(r"\s*\[\s*{", "".join(head)):
+                raise ValueError("it is one JSON array; write it as JSON Lines, an object per line")
+            if any(re.match(r'\s*{\s*("[^"]|$)', line) for line in head[:5]):
                 yield from _json_lines(itertools.chain(head, text), wanted, on_ragged)
             else:
                 yield from read_delimited(head, text, wanted, on_ragged)

@@ -15,6 +15,8 @@ from streammetrics.cli.cells import AmbiguousCellError, Parsed, as_text, by_dist
 from streammetrics.monitor.clock import epoch_seconds
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})\b")
+_SERIAL_DAY = re.compile(r"[2-7]\d{4}([.,]\d+)?")
+_SERIAL_DAY_OF_1970 = 25_569
 _NO_DATE = datetime.datetime(1, 1, 1)
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _MONTHS = {"mo": 1, "y": 12}
@@ -40,6 +42,7 @@ class Times:
 
     def __init__(self, time_format: str | None) -> None:
         self._format = time_format
+        self._started = False
         self._day_first: bool | None = None
 
     def __call__(self, column: Any) -> Parsed:
@@ -58,8 +61,17 @@ class Times:
             for zone in (None, "UTC"):
                 with suppress(pa.ArrowInvalid):  # ISO 8601 throughout, at the speed of one cast.
                     return epoch_seconds(text.cast(pa.timestamp("us", zone)), "time")
+            self._refuse_serial_days(text)
             self._settle_order(text)
         return by_distinct(text, lambda texts: [self._one(text) for text in texts])
+
+    def _refuse_serial_days(self, column: Any) -> None:
+        """Spreadsheets count days from 1899, which read as seconds would all fall in 1970."""
+        texts = [text for text in column.unique().to_pylist() if text]
+        if not self._started and texts and all(map(_SERIAL_DAY.fullmatch, texts)):
+            advice = "it may count days or seconds; give --time-format spreadsheet or seconds"
+            raise AmbiguousCellError(column.index(texts[0]).as_py(), advice)
+        self._started = True
 
     def _settle_order(self, column: Any) -> None:
         doubtful = None
@@ -77,6 +89,10 @@ class Times:
 
     def _one(self, text: str) -> float:
         try:
+            if self._format in ("spreadsheet", "seconds"):
+                number = float(text.replace(",", "."))
+                days = number - _SERIAL_DAY_OF_1970
+                return number if self._format == "seconds" else round(days * 86400)
             if self._format:
                 moment = datetime.datetime.strptime(text, self._format)
             elif re.fullmatch(r"(?!(19|20)\d{6}(\d{6})?$)-?\d+([.,]\d+)?([eE]\+?\d+)?", text):

@@ -63,7 +63,7 @@ class ScoreAxis(NamedTuple):
         if not len(spans):
             return cls(False, 0, 1)
         low, high = np.clip([spans.min(), spans.max()], -1e300, 1e300)
-        crowded = (spans[:, 2] < 0.02).any() or (spans[:, 1] > 0.98).any()
+        crowded = np.mean((spans[:, 2] < 0.02) | (spans[:, 1] > 0.98)) >= 0.25
         if crowded and all(map(holds_probabilities, histograms)):
             scores = np.concatenate([side[0] for side in sides])
             inside = scores[(scores > 1e-300) & (scores < _NEARLY_ONE)]

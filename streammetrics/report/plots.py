@@ -186,8 +186,9 @@ def plot_scores(
                 label = "" if text == "negatives" else literal(name)
                 ax.stairs(shares, fences, color=f"C{i}", linestyle=style, label=label)
                 ax.set_ylabel("Share of positives (solid), negatives (dashed)")
+    ax.set_ylim(0, 1.2 * ax.get_ylim()[1])  # Room for the legend.
     _mark_score(ax, axis, threshold)
-    return legend(ax)
+    return legend(ax, "upper left")
 
 
 def plot_calibration(
