@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streammetrics.grid import Grid, compact_grid, full_grid
+from streammetrics.locks import cached
 
 MAX_BINS = 1 << 24
 _MAX_RESOLUTION = 1 << 16
@@ -114,12 +115,12 @@ class Bins:
             return self
         return (Bins if self._recipe[0] == "edges" else _shared)(self._recipe, wanted)
 
-    @functools.cached_property
+    @cached
     def _edge_list(self) -> list[float]:
         """For `bisect`, which beats any array call on one score."""
         return list(self._edges.tolist())
 
-    @functools.cached_property
+    @cached
     def _plan(self) -> NDArray[np.int32]:
         """For the kernels: method, number of bins, base edges in `_table`, grid constants."""
         grid = _grid(self._recipe)
@@ -131,7 +132,7 @@ class Bins:
         method = BY_SPACING if even else BY_SEARCH
         return np.array([method, len(self), len(self._base)], np.int32)
 
-    @functools.cached_property
+    @cached
     def _table(self) -> NDArray[np.float64]:
         """For the kernels: the base edges where they must be looked up, then the cuts."""
         return np.concatenate([self._base[: self._plan[2]], self._cuts])

@@ -8,7 +8,10 @@ import itertools
 import logging  # noqa: F401 (see the end of this file)
 import os
 import threading
-from typing import Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+
+_Value = TypeVar("_Value")
 
 
 class _Lock(Protocol):
@@ -21,6 +24,23 @@ _in_order: list[_Lock] = [*_POOL]
 _held: list[_Lock] = []
 
 next_lock = itertools.cycle(_POOL).__next__
+
+
+class cached(Generic[_Value]):
+    """`functools.cached_property` without the lock that it has in Python 3.11, which a fork can
+    leave held."""
+
+    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+        self._compute, self.__doc__ = compute, compute.__doc__
+
+    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        return vars(instance).setdefault(self._compute.__name__, self._compute(instance))  # type: ignore[no-any-return]
+
+    if TYPE_CHECKING:
+
+        def __set__(self, instance: Any, value: _Value) -> None: ...
 
 
 def hold_across_fork(lock: _Lock) -> None:

@@ -25,6 +25,8 @@ def check(rank):
     assert_close(weighted, binary(y, s, 1 + 2 * (torch.arange(500) >= 123)))
     with pytest.raises(ValueError, match="rank 1: .* from_logits: False and True"):
         all_reduce(sm.BinaryMetrics(from_logits=rank == 1))
+    with pytest.raises(ValueError, match="differ in thresholds"):
+        all_reduce(sm.BinaryMetrics(thresholds=[rank]))
     alone = [distributed.new_group([member]) for member in range(2)][rank]
     assert all_reduce(binary(y, s), alone) == binary(y, s)
 

@@ -74,6 +74,9 @@ SAVED_AS = {
     "empty rows": lambda: CLEAN.replace("\n", "\n\n,,\n  \n", 5) + "\n\n",
     "title": lambda: 'Scores, "final"; by label\n\n' + CLEAN,
     "spare separators": lambda: HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "one spare separator": lambda: HEADER + "\n" + BODY.replace("\n", ",\n", 1),
+    "spare separator in the header": lambda: HEADER + ",\n" + BODY,
+    "json keys in two cases": lambda: SAVED_AS["json lines"]().replace("region", "Region", 9),
     "no last line break": lambda: CLEAN.rstrip(),
     "notes": lambda: ROWS.assign(note='#1 "a",\nb')[["note", *ROWS]].to_csv(index=False),
     "inch marks": lambda: CLEAN.replace("\n", ',5" disk\n'),
@@ -148,6 +151,8 @@ def test_standard_input(form):
         ("label,label,model score\n1,1,1", [], "columns 1 and 2 are both 'label'"),
         ("label,model score\n\x1b[2J,1", [], r"'\x1b[2J'"),
         ('[{"label": 1, "model score": 0.5}]', [], "one JSON array"),
+        (CLEAN + '1,0.5,"a\n0,0.1,5" disk', [], "line 302 has a quote that is never closed"),
+        (CLEAN, ["--encoding", "hex"], "is unknown"),
         (HEADER, [], "no rows"),
         ("", [], "it is empty"),
     ],
@@ -194,6 +199,7 @@ def test_skip_invalid_counts_what_it_leaves_out(run):
     found = parsed(run("eval", "rows.csv", *BINARY, "--skip-invalid", "--by", "region", "--json"))
     assert_holds(found, binary(Y, S))
     assert found["skipped"] == 3
+    assert "rows.csv: row 302, column 'model score' is 'x'" in found["notes"][-1]
 
 
 def test_weights_threshold_search_and_requirements(run):
@@ -209,6 +215,8 @@ def test_weights_threshold_search_and_requirements(run):
         found = parsed(run(*options, *search, "--require", "roc_auc >= 0.5"))
         assert (found["best"]["threshold"], found["roc_auc_interval"]) == (best.threshold, None)
     assert_holds(found, m)
+    assert run(*options, "--min-precision", "1", "--require", "best.recall>0.5").code == 3
+    assert run(*options, "--min-precision", "0.5", "--require", "best.recall>0.5").code == 0
     missed = run(*options, "--require", "count>0", "--require", "roc_auc>=0.99")
     assert (missed.code, json.loads(missed.out)["count"]) == (3, 300)
     assert missed.err.startswith("missed roc_auc>=0.99: it is 0.8")
@@ -267,6 +275,7 @@ def test_save_merge_and_show(run):
         (["show", "all", "./all"], "given twice"),
         (["show", ".", "shard0.npz"], "given twice"),
         (["merge", "all", "all", "-o", "x"], "given twice"),
+        (["merge", "shard*.npz", "-o", "shard0.npz"], "one of the inputs"),
         (["merge", "all", "other", "-o", "x"], "all and other: cannot merge"),
         (["show", "part0.csv"], "part0.csv: it is damaged or not a streammetrics shard"),
     ]:
@@ -301,9 +310,12 @@ SPELLINGS = {
             "%B %d, %Y",
             "%a, %d %b %Y %H:%M:%S GMT",
             "%Y%m%d",
+            "%Y%m%d%H%M",
+            "%d %m %Y",
         ]
     },
     "offset": lambda: TIMES.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
+    "javascript": lambda: SPELLINGS["offset"]().dt.strftime("%a %b %d %Y %H:%M:%S GMT%z (JST)"),
     "seconds": lambda: TIMES.astype("M8[s]").astype(int),
     "milliseconds": lambda: TIMES.astype("M8[ms]").astype(int),
 }
@@ -370,3 +382,17 @@ def test_help_and_merge_compile_nothing(tmp_path):
     """
     assert python(code, "eval", "--help").endswith("False\n")
     assert python(code, "merge", tmp_path / "a", "-o", tmp_path / "b") == "False\n"
+
+
+def test_a_difference_that_binning_could_explain_is_flagged(run):
+    write(ROWS.assign(shifted=1500 + 3 * S).to_csv())
+    options = ["eval", "rows.csv", "--label", "label", "--score", "model score,shifted", "--json"]
+    coarse = parsed(run(*options))["differences"][0]
+    fine = parsed(run(*options, "--resolution", "8192"))["differences"][0]
+    assert coarse["within_bounds"]
+    assert abs(fine["difference"]) < 0.01 < abs(coarse["difference"])
+
+
+def test_crossed_multilabel_columns_are_refused(run):
+    write("a,b,p_a,p_b\n1,0,1,0")
+    assert "order" in run("eval", "rows.csv", "--label", "a,b", "--class-scores", "p_b,p_a").err

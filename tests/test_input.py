@@ -1,4 +1,5 @@
 import array
+import enum
 from decimal import Decimal
 
 import numpy as np
@@ -241,3 +242,9 @@ def test_large_batches_on_threads(order, threads):
         weighted._tally.dense, np.bincount(cells, w * mask, 2 * len(m.bins))
     )
     assert (m.count, weighted.count) == (len(y), mask.sum())
+
+
+def test_enum_labels():
+    Kind = enum.Enum("Kind", {"OK": "ok", "FRAUD": "fraud"})
+    assert binary(list(Kind), [0.1, 0.9], pos_label=Kind.FRAUD).roc_auc() == 1
+    assert filled(sm.MulticlassMetrics(Kind), list(Kind), np.eye(2))[Kind.OK].positives == 1

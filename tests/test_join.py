@@ -90,3 +90,17 @@ def test_a_skipped_label_leaves_the_prediction_waiting():
     join.predict(["a", "b"], [0.5, np.nan])
     join.label(["a", "a"], [None, 1])
     assert (join.skipped, join.matched, join.target.positives) == (2, 1, 1)
+
+
+def test_input_is_read_as_update_reads_it():
+    pd = pytest.importorskip("pandas")
+    join = sm.LabelJoin(sm.MulticlassMetrics(["cat", "dog"]), ttl=60)
+    with pytest.raises(ValueError, match="columns in the order"):
+        join.predict([1], pd.DataFrame({"dog": [0.9], "cat": [0.1]}))
+    join = sm.LabelJoin(sm.BinaryMetrics(), ttl=60)
+    with pytest.raises(ValueError, match=r"sample_weight\[1\]"):
+        join.predict([1, 2], [0.1, 0.2], sample_weight=np.ma.masked_invalid([1, np.nan]))
+    join.predict(b"a\0", 0.5)
+    join.predict(b"a", 0.5)
+    join.label([b"a\0", b"a"], 1)
+    assert join.target.positives == 2

@@ -44,12 +44,12 @@ def test_core_alone_then_extras(source, tmp_path):
         )
         assert f"streammetrics[{extra}]" in failure.stderr
 
-    run(tmp_path, *install, f"streammetrics[cli] @ {url}", *pins)
-    (tmp_path / "rows.csv").write_text("y,p\n0,0.1\n0,0.4\n1,0.35\n1,0.8\n")
-    run(tmp_path, command, "eval", "rows.csv", "--label", "y", "--score", "p", "--report", "r.html")
-    assert "0.7500" in (tmp_path / "r.html").read_text()
-
     if pins:
         run(tmp_path, *install, "pytest", "hypothesis", "scikit-learn", *pins)
         topics = ["bins", "readouts", "many_classes", "merging", "join"]
         run(ROOT, python, "-m", "pytest", *(f"tests/test_{topic}.py" for topic in topics))
+
+    run(tmp_path, *install, f"streammetrics[cli] @ {url}")
+    (tmp_path / "rows.csv").write_text("y,p\n0,0.1\n0,0.4\n1,0.35\n1,0.8\n")
+    run(tmp_path, command, "eval", "rows.csv", "--label", "y", "--score", "p", "--report", "r.html")
+    assert "0.7500" in (tmp_path / "r.html").read_text()

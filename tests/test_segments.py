@@ -38,6 +38,7 @@ def test_later_keys_overflow_and_the_total_stays_exact():
     g = filled(sm.Segments(sm.BinaryMetrics(), 2), y, s, key=[9, 9, 5, 1, 5, 2, 9, 1])
     assert (g.keys(), g.overflow.count, g.total()) == ([5, 9], 3, binary(y, s))
     both = g + filled(g.empty(), y, s, key=7)
+    assert both == filled(g.empty(), y, s, key=7) + g
     assert (len(both), both.total()) == (2, binary(y, s) + binary(y, s))
 
 

@@ -124,3 +124,25 @@ def test_bad_files_are_named_and_never_deleted(tmp_path):
     with pytest.raises(ValueError, match="worker-1.npz.*damaged.*worker-2.npz.*from_logits"):
         sm.load_folder(tmp_path)
     assert read_fleet(tmp_path).state == binary(*draw())
+
+
+def test_reopening_and_adding_loaded_rows_count_nothing_twice(tmp_path):
+    live = sm.BinaryMetrics()
+    for _ in range(3):
+        with sm.Snapshots(live, tmp_path):
+            live.update([0, 1], [0.1, 0.9])
+    assert sm.load_folder(tmp_path) == live
+    restarted = sm.BinaryMetrics() + sm.load_folder(tmp_path)
+    with sm.Snapshots(restarted, tmp_path):
+        restarted += sm.load_folder(tmp_path)
+        restarted += sm.from_bytes(binary([1], [0.5]).to_bytes())
+    assert sm.load_folder(tmp_path).count == 7
+
+
+def test_a_deploy_moves_its_threshold_once_the_old_rows_have_aged_out(tmp_path):
+    seen = []
+    for threshold, now in [(0.7, 0), (0.9, 60), (0.9, 5000), (0.9, 5060)]:
+        live = sm.Segments(sm.Window(sm.BinaryMetrics(thresholds=[threshold])))
+        sm.Snapshots(filled(live, [1], [0.8], key=now, time=now), tmp_path).close()
+        seen.append(sm.load_folder(tmp_path).thresholds)
+    assert seen == [(0.7,), (), (0.9,), (0.9,)]

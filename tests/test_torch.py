@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 import torch
-from torchmetrics import MetricCollection
+from torchmetrics import MetricCollection, MetricTracker
 
 import streammetrics as sm
 from streammetrics.integrations._device_counts import DeviceCounts, edges_as
@@ -225,3 +225,14 @@ def test_the_samplers_padding_is_masked():
 
 def test_lightning_fits_and_resumes_on_two_processes(tmp_path):
     assert on_two_ranks("-m", "tests.lightning_ranks", tmp_path).count("all checks passed") == 2
+
+
+def test_merge_state_and_tracking():
+    a, b = (filled(TorchMetric(sm.BinaryMetrics()), S[i::2], Y[i::2]) for i in range(2))
+    a.merge_state(b)
+    assert a.local == WHOLE
+    tracker = MetricTracker(TorchMetric(sm.BinaryMetrics(), "brier"))
+    for scores in (S, 1 - S):
+        tracker.increment()
+        tracker.update(scores, Y)
+    assert tracker.best_metric() == pytest.approx(WHOLE.brier())

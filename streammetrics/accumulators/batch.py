@@ -117,15 +117,18 @@ def _pair(settings: Settings, labels: Array, scores: Array) -> tuple[Array, Arra
     return _pair_columns(settings, labels, scores)
 
 
-def _check_column_order(settings: Settings, frame: Any, argument: str) -> None:
+def check_column_order(settings: Settings, frame: Any, argument: str) -> None:
     found = getattr(frame, "column_names", None) or getattr(frame, "columns", None)
-    if found is not None and settings.columns and not settings.numbered:
-        found = tuple(found)
-        if found != settings.columns and set(found) == set(settings.columns):
-            raise ValueError(
-                f"{argument} has its columns in the order {found!r:.200}; select them in the "
-                f"order {settings.columns!r:.200}"
-            )
+    if found is not None:
+        check_name_order(settings, tuple(found), argument)
+
+
+def check_name_order(settings: Settings, found: tuple[Any, ...], argument: str) -> None:
+    if settings.columns and found != settings.columns and set(found) == set(settings.columns):
+        raise ValueError(
+            f"{argument} has its columns in the order {found!r:.200}; select them in the "
+            f"order {settings.columns!r:.200}"
+        )
 
 
 def _as_mask(mask: Any) -> Array:
@@ -138,8 +141,8 @@ def _as_mask(mask: Any) -> Array:
 
 def line_up(settings: Settings, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> Batch:
     """Check the shapes. A ScoreHistogram has no `y_true`; its rows all count as negatives."""
-    _check_column_order(settings, y_score, "y_score")
-    _check_column_order(settings, y_true, "y_true")
+    check_column_order(settings, y_score, "y_score")
+    check_column_order(settings, y_true, "y_true")
     given_scores = as_array(y_score, "y_score")
     if settings.kind == "scores":
         given_labels = np.broadcast_to(False, given_scores.shape)

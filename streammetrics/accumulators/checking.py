@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streammetrics.accumulators.arrays import Array, as_floats, factorize
 from streammetrics.accumulators.batch import Batch
-from streammetrics.accumulators.names import is_missing
+from streammetrics.accumulators.names import is_missing, plain
 from streammetrics.accumulators.settings import Settings
 from streammetrics.limits import MAX_WEIGHT
 
@@ -136,6 +137,8 @@ def _if_any(flags: Array) -> Array | None:
 
 def _look_up(settings: Settings, labels: Array, known: dict[Any, int], otherwise: int) -> Array:
     def code(label: Any) -> int:
+        if isinstance(label, Enum | np.datetime64):
+            label = plain(label, "a label")  # As the settings hold it.
         if is_missing(label):
             return _UNKNOWN
         return _IGNORED if label == settings.ignore_label else known.get(label, otherwise)

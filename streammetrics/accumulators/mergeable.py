@@ -1,6 +1,7 @@
 """What every stateful object shares: merging, equality, copies and shards."""
 
 import io
+import math
 import os
 import threading
 import weakref
@@ -11,13 +12,14 @@ from typing import IO, Any, ClassVar, Self, TypeVar
 from streammetrics import storage
 from streammetrics.accumulators.batch import Batch, line_up
 from streammetrics.accumulators.checking import checked_chunks
+from streammetrics.accumulators.origins import Origins
 from streammetrics.accumulators.records import Records, to_arrays
 from streammetrics.accumulators.rows import Rows, encode
 from streammetrics.accumulators.settings import Settings, mismatch
 from streammetrics.accumulators.tally import Tally
 from streammetrics.bins import Bins
 from streammetrics.limits import check_rows
-from streammetrics.locks import next_lock
+from streammetrics.locks import cached, next_lock
 
 # Large, since each chunk costs some time per segment and step, or per column.
 SCORES_PER_CHUNK = 1 << 20
@@ -63,14 +65,15 @@ class Mergeable(Stored):
 
     _settings: Settings
     _lock: threading.RLock
-    # Rows that were here when this process loaded or inherited the object. Snapshots omit them.
-    _inherited_rows = 0
-    _inherited: Any = None
 
     def _start(self, settings: Settings) -> None:
         self._settings = settings
         self._lock = next_lock()
         self._clear()
+
+    @cached
+    def _origins(self) -> Origins:
+        return Origins()
 
     @abstractmethod
     def _clear(self) -> None:
@@ -114,8 +117,7 @@ class Mergeable(Stored):
     def _blank(self) -> Self:
         blank = object.__new__(type(self))
         blank.__dict__.update(self.__dict__)
-        blank.__dict__.pop("_inherited", None)
-        blank.__dict__.pop("_inherited_rows", None)
+        blank.__dict__.pop("_origins", None)
         blank._start(self._settings)
         return blank
 
@@ -128,6 +130,12 @@ class Mergeable(Stored):
         """Mark an object as one that the user holds."""
         _held_by_users[id(self)] = self
         return self
+
+    def _newest_time(self) -> float:
+        return -math.inf
+
+    def _advance(self, time: float) -> None:
+        """Let go of whatever a row at this time would make too old."""
 
     def _place(self, batch: Batch, time: Any, key: Any) -> None:
         """Attach times and keys to a batch, where this object has a use for them."""
@@ -191,14 +199,14 @@ class Mergeable(Stored):
         """Return an independent object with the same settings and rows."""
         with self._lock:
             twin = self._copy()
-            twin._inherited_rows = self._inherited_rows
+            twin._origins = Origins(self._origins.foreign_rows, self._origins.from_file)
         return twin._publish()
 
     def reset(self) -> None:
         """Forget all rows."""
         with self._lock:
             self._clear()
-            self._inherited, self._inherited_rows = None, 0
+            self._origins = Origins()
 
     def _shared_settings(self, other: "Mergeable") -> Settings:
         if not isinstance(other, Mergeable):
@@ -212,7 +220,7 @@ class Mergeable(Stored):
         if not isinstance(other, Mergeable):
             return NotImplemented
         with other._lock:
-            addend = other._copy()
+            addend, origins = other._copy(), other._origins
         with self._lock:
             settings = self._shared_settings(addend)
             for mine, theirs in zip(self._totals(), addend._totals(), strict=True):
@@ -220,6 +228,12 @@ class Mergeable(Stored):
             self._retune(settings)
             addend._retune(settings)
             self._absorb(addend)
+            if origins.from_file and origins.foreign_rows == addend._totals()[0]:
+                self._origins.foreign_rows += origins.foreign_rows
+                self._origins.from_file = True
+                for baseline in self._origins.baselines.values():
+                    baseline._retune(settings)
+                    baseline._absorb(addend)
         return self
 
     def __add__(self, other: Self) -> Self:
@@ -263,8 +277,8 @@ class Mergeable(Stored):
         state = cls._build(Settings.from_json(header["settings"]), header["object"])
         state._restore(header["state"], records)
         records.check_all_read()
-        state._inherited_rows = state.count
-        check_rows(state._inherited_rows)
+        state._origins = Origins(state.count)
+        check_rows(state._origins.foreign_rows)
         return state._publish()
 
     def state_dict(self) -> dict[str, Any]:
@@ -285,7 +299,7 @@ class Mergeable(Stored):
             self._settings = settings
             self.reset()
             self._absorb(loaded)
-            self._inherited, self._inherited_rows = loaded, loaded._inherited_rows
+            self._origins = Origins(loaded.count, baselines={None: loaded})
 
 
 def _check_parameters(mine: dict[str, Any], theirs: dict[str, Any]) -> None:
@@ -306,7 +320,7 @@ _held_by_users: weakref.WeakValueDictionary[int, Mergeable] = weakref.WeakValueD
 
 def _note_inherited_rows() -> None:
     for state in list(_held_by_users.values()):
-        state._inherited, state._inherited_rows = None, state._totals()[0]
+        state._origins = Origins(state._totals()[0])
 
 
 if hasattr(os, "register_at_fork"):
@@ -340,7 +354,10 @@ def read_shard(file: IO[bytes], source: str) -> tuple[Any, dict[str, Any]]:
 def load(path: storage.PathLike) -> Any:
     """Read a shard file. A damaged, foreign, oversized or newer one raises ValueError."""
     with open(path, "rb") as file:
-        return read_shard(file, os.fspath(path))[0]
+        state = read_shard(file, os.fspath(path))[0]
+    if isinstance(state, Mergeable):
+        state._origins.from_file = True
+    return state
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Any:

@@ -39,7 +39,7 @@ def plain(value: Any, what: str) -> Hashable:
         return None
     raise ValueError(
         f"{what} must be text, a number, bytes, a date, a UUID or a tuple of these; got "
-        f"{type(value).__name__} {value!r:.60}"
+        f"{type(value).__name__} {value!r:.60}. Convert it first, as with .astype(str)"
     )
 
 

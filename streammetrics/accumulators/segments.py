@@ -20,7 +20,7 @@ _Part = TypeVar("_Part", bound=Mergeable)
 
 
 def _factorized(key: Any, argument: str) -> tuple[Any, Any]:
-    if isinstance(key, tuple):
+    if isinstance(key, tuple | str | bytes):
         return [key], np.zeros((), np.intp)
     # These libraries do it faster, and keep large integers exact beside nulls.
     if hasattr(key, "factorize") and key.ndim == 1:
@@ -168,13 +168,25 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
 
     def _absorb(self, other: Self) -> None:
         self._overflow._absorb(other._overflow)
-        for key in sorted(other._parts, key=names.sort_key):
-            self._part(key)._absorb(other._parts[key])
+        for key, part in other._parts.items():
+            if key not in self._parts:
+                self._parts[key] = self._overflow._blank()
+            self._parts[key]._absorb(part)
+        if len(self._parts) > self._max_segments:  # By sorted order, so that a + b equals b + a.
+            for key in sorted(self._parts, key=names.sort_key)[self._max_segments :]:
+                self._overflow._absorb(self._parts.pop(key))
 
     def _remove(self, earlier: Self) -> None:
         self._overflow._remove(earlier._overflow)
         for key, part in earlier._parts.items():
-            self._parts[key]._remove(part)
+            self._parts.get(key, self._overflow)._remove(part)
+
+    def _newest_time(self) -> float:
+        return max(child._newest_time() for child in self._children())
+
+    def _advance(self, time: float) -> None:
+        for child in self._children():
+            child._advance(time)
 
     def _children(self) -> list[_Part]:
         return [

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Hashable, Iterable
-from functools import cached_property
+from enum import Enum
 from numbers import Real
 from typing import Any, Literal, TypedDict
 
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streammetrics.accumulators import names
 from streammetrics.bins import Bins, bins_from_json, bins_to_json, default_bins, edge_of
 from streammetrics.limits import MAX_CELLS, MAX_CLASSES
+from streammetrics.locks import cached
 
 # With more classes, the confusion matrix keeps only the pairs that occur.
 _DENSE_MATRIX_CLASSES = 1024
@@ -51,39 +52,39 @@ class Settings:
     frequency_weights: bool
     on_invalid: str
 
-    @cached_property
+    @cached
     def width(self) -> int:
         return 1 if self.columns is None else len(self.columns)
 
-    @cached_property
+    @cached
     def histogram_cells(self) -> int:
         return 2 * self.width * len(self.bins)
 
-    @cached_property
+    @cached
     def cells(self) -> int:
         extra = {"multilabel": self.width, "multiclass": self.width + self.width**2}
         return self.histogram_cells + extra.get(self.kind, 0)
 
-    @cached_property
+    @cached
     def dense_cells(self) -> int:
         """The leading cells, which may be held as an array."""
         too_many_pairs = self.kind == "multiclass" and self.width > _DENSE_MATRIX_CLASSES
         return self.histogram_cells + self.width if too_many_pairs else self.cells
 
-    @cached_property
+    @cached
     def weighed_cells(self) -> int:
         """The leading cells, to which weights apply."""
         return self.histogram_cells if self.kind == "multilabel" else self.cells
 
-    @cached_property
+    @cached
     def positions(self) -> dict[Any, int]:
         return {name: position for position, name in enumerate(self.columns or ())}
 
-    @cached_property
+    @cached
     def numbered(self) -> bool:
         return self.columns == tuple(range(self.width))
 
-    @cached_property
+    @cached
     def sides(self) -> dict[Any, int]:
         """The first cell of each binary label that needs no further thought."""
         sides = {0: 0, 1: 1} if self.pos_label is None else {0: 0, 1: 0, self.pos_label: 1}
@@ -96,6 +97,7 @@ class Settings:
         return 0.0 if self.from_logits and self.kind != "multiclass" else 0.5
 
     def position(self, name: Any) -> int:
+        name = name.value if isinstance(name, Enum) else name
         if name not in self.positions:
             raise KeyError(f"{name!r} is not one of {_brief(self.columns)}")
         return self.positions[name]
@@ -131,7 +133,9 @@ class Settings:
             raise mismatch("bins", self.bins, other.bins)
         thresholds = [t for t in self.thresholds if t in other.thresholds]
         if thresholds != [t for t in other.thresholds if t in self.thresholds]:
-            thresholds.sort()  # Neither order may win, or a + b and b + a would differ.
+            # Neither order may win, or a + b and b + a would differ; a shared default stays.
+            agreed = self.thresholds[0] == other.thresholds[0]
+            thresholds[agreed:] = sorted(thresholds[agreed:])
         bins = self.bins._with_cuts(set(self.bins._cuts) & set(other.bins._cuts))
         return dataclasses.replace(self, bins=bins, thresholds=tuple(thresholds))
 

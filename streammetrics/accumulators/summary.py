@@ -57,7 +57,8 @@ def notes(values: dict[str, Any], skipped: int) -> list[str]:
     if wide:
         found.append(
             f"The bounds are wide ({', '.join(wide)}) because many positives and negatives share "
-            "a bin. If their scores are tied, the value is exact; if they differ, use finer bins."
+            "a bin. If their scores are tied, the value is exact; if they differ, raise the "
+            "resolution of the bins."
         )
     return found
 

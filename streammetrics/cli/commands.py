@@ -3,6 +3,7 @@
 import codecs
 import csv
 import logging
+import math
 import os
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ from typer import Argument, Option
 import streammetrics
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.cli import files
+from streammetrics.cli.header import normalised
 from streammetrics.cli.presenting import Requirement, Wishes, present
 from streammetrics.report.findings import Search, unfold
 
@@ -72,6 +74,13 @@ def _columns(given: list[str] | None, option: str) -> list[str]:
     return names
 
 
+def _crossed(labels: list[str], scores: list[str]) -> bool:
+    """Whether each label's name is plainly part of a score column's, but in another order."""
+    words = [set(normalised(score).split()) for score in scores]
+    named = [[set(normalised(label).split()) <= some for some in words] for label in labels]
+    return all(map(any, named)) and not all(row[i] for i, row in enumerate(named[: len(scores)]))
+
+
 @app.command("eval")
 def evaluate(
     paths: Annotated[
@@ -83,7 +92,7 @@ def evaluate(
         list[str] | None, _text("COL[,COL...]", "Binary scores, one per model.")
     ] = None,
     class_scores: Annotated[
-        list[str] | None, _text("COL,COL...", "A score column per class.")
+        list[str] | None, _text("COL,COL...", "A score column per class, or per label in order.")
     ] = None,
     pos_label: Annotated[
         str | None, _text("V", "The positive label; all others are negative.")
@@ -104,6 +113,7 @@ def evaluate(
     min_precision: MinPrecision = None,
     min_recall: MinRecall = None,
     from_logits: Annotated[bool, _flag("--from-logits", "The scores are logits.")] = False,
+    resolution: Annotated[int | None, _text("N", "Finer bins: a power of two above 256.")] = None,
     skip_invalid: Annotated[bool, _flag("--skip-invalid", "Count and leave out bad rows.")] = False,
     encoding: Annotated[str, _text("NAME", "The encoding of text files.")] = "utf-8",
     decimal: Annotated[str | None, _text("MARK", "The decimal mark, . or , if in doubt.")] = None,
@@ -134,11 +144,13 @@ def evaluate(
         (class_scores and pos_label and not multilabel, "--pos-label does not apply to multiclass"),
         (save and score and len(scores) > 1, "--save takes one model; give one --score column"),
         ((every or time_format) and not time, "--every and --time-format need --time"),
+        (multilabel and _crossed(labels, scores), "give --class-scores in the order of --label"),
         (decimal not in (None, ".", ","), "--decimal is . or ,"),
     ]:
         if wrong:
             raise ValueError(message)
     try:
+        "".encode(encoding)
         codec = codecs.lookup(encoding).name
     except LookupError:
         raise ValueError(f"--encoding {encoding!r} is unknown; try utf-16 or cp1252") from None
@@ -155,6 +167,7 @@ def evaluate(
         every=time and (every or "1d"),
         time_format=time_format,
         threshold=threshold,
+        resolution=resolution,
         from_logits=from_logits,
         frequency_weights=frequency_weights,
         skip_invalid=skip_invalid,
@@ -174,20 +187,24 @@ def evaluate(
     raise typer.Exit(present(wishes, models, paths, evaluation.differences(), shards))
 
 
-def _merged(paths: list[str]) -> Any:
+def _merged(paths: list[str], output: Path | None) -> Any:
     inside = [str(f) for p in paths if os.path.isdir(p) for f in sorted(Path(p).glob("*.npz"))]
     files.expand([*inside, *paths])  # A file may also come up again through its folder.
-    total = None
+    files.check_outputs([output], [*inside, *paths])
+    total, declared = None, set()
     for path in paths:
         if path == files.STDIN:
             raise ValueError("shards are read from files, not from standard input")
         state = (streammetrics.load_folder if os.path.isdir(path) else streammetrics.load)(path)
         if not isinstance(state, Mergeable):
             state = state.target
+        declared.update(state.thresholds)
         try:
             total = state if total is None else total.__iadd__(state)
         except ValueError as error:
             raise ValueError(f"{paths[0]} and {path}: {error}") from None
+    if total is not None and (lost := sorted(declared - set(total.thresholds))):
+        print(f"warning: not all shards have the threshold(s) {lost}", file=sys.stderr)
     return total
 
 
@@ -197,9 +214,7 @@ def merge(
     output: Annotated[Path, Option("--output", "-o", metavar="SHARD", help="The file to write.")],
 ) -> None:
     """Add shards up into one."""
-    paths = files.expand(shards)
-    files.check_outputs([output], [])
-    _merged(paths).save(output)
+    _merged(files.expand(shards), output).save(output)
 
 
 @app.command()
@@ -216,8 +231,7 @@ def show(
     """Show the metrics of shards, added up. Windows are shown as of their newest row."""
     wishes = _wishes(threshold, best, min_precision, min_recall, as_json, report, require)
     paths = files.expand(shards)
-    files.check_outputs([report], paths)
-    state = _merged(paths)
+    state = _merged(paths, report)
     wishes.check(state)
     raise typer.Exit(present(wishes, {"": unfold(state)}, paths))
 
@@ -238,6 +252,8 @@ def serve(
 
     if not folder.is_dir():
         raise ValueError(f"{folder}: no such folder")
+    if threshold is not None and math.isnan(threshold):
+        raise ValueError("--threshold must be a number")
     baseline = unfold(streammetrics.load(reference)).total if reference else None
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:

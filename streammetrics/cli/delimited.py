@@ -1,6 +1,7 @@
 """CSV and its relatives, as people save them."""
 
 import csv
+import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
@@ -35,38 +36,53 @@ def _find_header(head: list[str], wanted: list[str]) -> tuple[int, str, list[str
     return max(candidates, key=lambda candidate: candidate[0])[1]
 
 
-def _whole_rows(first: str, rest: IO[str], separator: str) -> Iterator[str]:
+def _whole_rows(first: str, rest: IO[str], separator: str, lines: int) -> Iterator[str]:
     """Cut text into blocks that end between rows, which a quoted line break does not."""
     between = re.escape(separator) + r"\r\n"
-    # Arrow's rule: a quote opens a cell only at its start.
-    closed = re.compile(rf'(?:[^"]++|(?<=[^{between}])"|"(?:[^"]++|"")*+")*+')
+    # As in Arrow, a quote opens a cell only at its start. One that spans lines must also end its
+    # cell, or a stray quote in free text would swallow the rows up to the next.
+    quoted = rf'"(?:[^"\r\n]++|"")*+"|"(?:[^"]++|"")*+"(?= *(?![^{between}]))'
+    closed = re.compile(rf'(?:[^"]++|(?<=[^{between}])"|{quoted})*+')
     block = first
     while more := rest.read(_BLOCK_BYTES) + rest.readline():
         block += more
         if '"' not in block or closed.fullmatch(block):
             yield block
-            block = ""
+            block, lines = "", lines + block.count("\n")
         elif len(block) > 16 * _BLOCK_BYTES:
             break
     if not closed.fullmatch(block):
         opened = closed.match(block).end()  # type: ignore[union-attr]
-        raise ValueError(f"a quote is opened and never closed, at {block[opened:][:40]!r}")
+        line = lines + block.count("\n", 0, opened) + 1
+        raise ValueError(f"line {line} has a quote that is never closed: {block[opened:][:40]!r}")
     if block:
         yield block
+
+
+def _without_spare_separators(text: str, separator: str, header: list[str]) -> str:
+    """Some writers end rows, or only the header, with separators that no cell follows."""
+    evened = io.StringIO()
+    writer = csv.writer(evened, delimiter=separator)
+    for row in csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True
+    ):
+        spare = not "".join(row[len(header) :] + header[len(row) :]).strip()
+        writer.writerow((row + [""] * len(header))[: len(header)] if spare else row)
+    return evened.getvalue()
 
 
 def read_delimited(
     head: list[str], rest: IO[str], wanted: list[str], on_ragged: Callable[[], None] | None
 ) -> Iterator[Block]:
     done, separator, header = _find_header(head, wanted)
-    places, body = locate(wanted, header), head[done + 1 :]
-    done += 1
-    # Some writers end every row, or only the header, with a spare separator.
-    first = next((cells for line in body if any(cells := _cells(line, separator))), header)
-    shorter, longer = sorted((header, first), key=len)
-    width = len(header) if any(longer[len(shorter) :]) else len(first)
-    for text in _whole_rows("".join(body), rest, separator):
+    places, width, done = locate(wanted, header), len(header), done + 1
+    csv.field_size_limit(32 * _BLOCK_BYTES + (1 << 20))
+    for text in _whole_rows("".join(head[done:]), rest, separator, done):
         table, odd = _parse(text, separator, width)
+        if odd:
+            table, odd = _parse(
+                _without_spare_separators(text, separator, header), separator, width
+            )
         for number, row in odd.items():
             if row.strip(f'{separator}" \t\r\n'):
                 if not on_ragged:

@@ -1,6 +1,7 @@
 """Stream tables of predictions into accumulators."""
 
 import dataclasses
+import itertools
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,6 +16,7 @@ from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.summary import BOUNDED
+from streammetrics.bins import Bins
 from streammetrics.cli import cells
 from streammetrics.cli.files import STDIN
 from streammetrics.cli.header import Block
@@ -40,6 +42,7 @@ class Request:
     every: str | None
     time_format: str | None
     threshold: float | None
+    resolution: int | None
     from_logits: bool
     frequency_weights: bool
     skip_invalid: bool
@@ -48,6 +51,7 @@ class Request:
 
     def template(self) -> Any:
         settings: dict[str, Any] = {
+            "bins": None if self.resolution is None else Bins.auto(self.resolution),
             "thresholds": () if self.threshold is None else [self.threshold],
             "from_logits": self.from_logits,
             "frequency_weights": self.frequency_weights,
@@ -67,6 +71,8 @@ class Evaluation:
         self._names = [""] if request.per_class else request.scores
         self._binary_labels = cells.BinaryLabels(request.pos_label)
         self._rows = self._ragged = 0
+        self._source = ""
+        self._notes: tuple[str, ...] = ()
         whole = Segments(self.template, request.max_segments) if request.by else self.template
         self._states: dict[str, Any] = {name: whole.empty() for name in self._names}
         self._periods = {name: Segments(self.template, _MOST_PERIODS) for name in self._names}
@@ -74,7 +80,7 @@ class Evaluation:
 
     def read(self, path: str) -> Iterator[int]:
         """Count a file, and yield the number of rows so far after each block."""
-        request = self._request
+        request, self._source = self._request, "standard input" if path == STDIN else path
         optional = [name for name in (request.weight, request.by, request.time) if name]
         wanted = list(dict.fromkeys([*request.labels, *request.scores, *optional]))
         numbers, times = cells.Numbers(request.decimal), Times(request.time_format)
@@ -86,7 +92,7 @@ class Evaluation:
                     yield self._rows
         except (ValueError, OSError, EOFError, zlib.error, pa.ArrowException) as error:
             cause = getattr(error, "strerror", None) or error
-            raise ValueError(f"{'standard input' if path == STDIN else path}: {cause}") from error
+            raise ValueError(f"{self._source}: {cause}") from error
 
     def _note_ragged(self) -> None:
         self._ragged += 1
@@ -131,11 +137,12 @@ class Evaluation:
 
         bad = np.logical_or.reduce([where for _, where, _ in faults]) if faults else None
         if bad is not None:
+            row = int(bad.argmax())
+            name, _, expected = next(fault for fault in faults if fault[1][row])
+            problem = _bad_cell(block, name, row, f"expected {expected}")
             if not request.skip_invalid:
-                row = int(bad.argmax())
-                name, _, expected = next(fault for fault in faults if fault[1][row])
-                advice = f"expected {expected}. --skip-invalid leaves such rows out"
-                raise _bad_cell(block, name, row, advice)
+                raise ValueError(f"{problem}. --skip-invalid leaves such rows out")
+            self._notes = self._notes or (f"The first bad cell: {self._source}: {problem}.",)
             # A NaN has every model skip the row, so that they stay paired.
             scores = [np.where(bad, np.nan, values.T).T for values in scores]
         for name, values in zip(self._names, scores, strict=True):
@@ -187,19 +194,27 @@ class Evaluation:
         return self._states
 
     def parts(self, name: str) -> Parts:
-        return unfold(self._states[name])._replace(periods=list(self._periods[name].items()))
+        return unfold(self._states[name])._replace(
+            periods=list(self._periods[name].items()), notes=self._notes
+        )
 
     def differences(self) -> list[Findings]:
         """Each later model against the first."""
         baseline, *others = self._names
         if self._states[baseline].count < 2:
             return []
-        return [
-            {"model": name, "baseline": baseline, "metric": metric}
-            | compare(self._buckets[name], self._buckets[baseline], metric)._asdict()
-            for name in others
-            for metric in BOUNDED
-        ]
+        found = {name: buckets.total().compute() for name, buckets in self._buckets.items()}
+        rows = []
+        for name, metric in itertools.product(others, BOUNDED):
+            ends = [
+                [found[n][f"{metric}_{end}"] for n in (name, baseline)] for end in ("low", "high")
+            ]
+            rows.append(
+                {"model": name, "baseline": baseline, "metric": metric}
+                | compare(self._buckets[name], self._buckets[baseline], metric)._asdict()
+                | {"within_bounds": max(ends[0]) <= min(ends[1])}
+            )
+        return rows
 
 
 def _bad_cell(block: Block, name: str, index: int, advice: str) -> ValueError:

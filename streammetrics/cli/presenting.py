@@ -34,16 +34,21 @@ class Requirement(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Requirement":
         number = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-        match = re.fullmatch(rf"\s*(\w+)\s*({'|'.join(_OPERATORS)})\s*({number})\s*", text)
+        match = re.fullmatch(rf"\s*([\w.]+)\s*({'|'.join(_OPERATORS)})\s*({number})\s*", text)
         if not match:
             raise ValueError(
                 f"--require takes a condition in quotes, like 'roc_auc>=0.9'; got {text!r}"
             )
         return cls(match[1].lower(), match[2], float(match[3]))
 
+    def value_in(self, found: Findings) -> Any:
+        if self.name.startswith("best."):
+            return (found.get("best") or {}).get(self.name.removeprefix("best."), math.nan)
+        return found.get(self.name, math.nan)
+
     def is_missed(self, found: Findings) -> bool:
         """An undefined value meets no requirement."""
-        return not _OPERATORS[self.relation](found.get(self.name, math.nan), self.limit)
+        return not _OPERATORS[self.relation](self.value_in(found), self.limit)
 
 
 @dataclasses.dataclass
@@ -59,7 +64,15 @@ class Wishes:
         blank = unfold(state.empty())
         found = describe(blank)
         known = [name for name, value in found.items() if isinstance(value, int | float)]
+        if self.search and "confusion" in found:
+            known += [f"best.{name}" for name in found["confusion"]]
         for requirement in self.requirements:
+            if f"best.{requirement.name}" in known:
+                name = requirement.name
+                print(
+                    f"warning: {name} is not at the threshold found; best.{name} is",
+                    file=sys.stderr,
+                )
             if requirement.name not in known:
                 raise ValueError(
                     f"--require knows no {requirement.name!r}; it knows {', '.join(known)}"
@@ -98,9 +111,9 @@ def present(
         _print_tables(found, list(differences))
     code = 0
     for name, values in found.items():
-        for key, relation, limit in (r for r in wishes.requirements if r.is_missed(values)):
+        for missed in (r for r in wishes.requirements if r.is_missed(values)):
             whose = f" for {printable(name)}" if len(found) > 1 else ""
-            value = values.get(key, math.nan)
+            (key, relation, limit), value = missed, missed.value_in(values)
             print(f"missed {key}{relation}{limit:g}{whose}: it is {value}", file=sys.stderr)
             code = MISSED_REQUIREMENT
     return code

@@ -10,7 +10,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import Any
 
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from streammetrics.cli.delimited import read_delimited
 from streammetrics.cli.files import STDIN
-from streammetrics.cli.header import Block, locate
+from streammetrics.cli.header import Block, locate, normalised
 
 _PARQUET_ROWS = 1 << 19
 _JSON_ROWS = 1 << 16
@@ -81,7 +81,7 @@ def _json_lines(
 ) -> Iterator[Block]:
     """Arrow's JSON reader needs one type per field, and cannot say which line is at fault."""
     decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-    numbered, names = ((n, line) for n, line in enumerate(lines, 1) if line.strip()), None
+    numbered, is_first = ((n, line) for n, line in enumerate(lines, 1) if line.strip()), True
     while chunk := list(itertools.islice(numbered, _JSON_ROWS)):
         records: dict[int, dict[str, Any]] = {}
         for number, line in chunk:
@@ -93,13 +93,24 @@ def _json_lines(
                 on_ragged()
         if records:
             found = list(dict.fromkeys(key for record in records.values() for key in record))
-            names = names or {name: found[i] for name, i in locate(wanted, found).items()}
+            if is_first:
+                locate(wanted, found)
+                is_first = False
             columns = {
-                name: pa.array([_json_text(row.get(own)) for row in records.values()], pa.string())
-                for name, own in names.items()
+                name: _json_column(records.values(), _spellings(name, found)) for name in wanted
             }
             yield Block(columns, list(records).__getitem__)
 
 
-def _json_text(value: Any) -> str | None:
-    return value if value is None or type(value) is str else json.dumps(value)
+def _spellings(name: str, found: list[str]) -> list[str]:
+    """The exact one comes last, and so wins in a record that has several."""
+    keys = [key for key in found if normalised(key) == normalised(name)]
+    return sorted(keys, key=name.__eq__)
+
+
+def _json_column(records: Iterable[dict[str, Any]], keys: list[str]) -> Any:
+    values: list[Any] = [None for _ in records]
+    for key in keys:
+        values = [row.get(key, value) for row, value in zip(records, values, strict=True)]
+    texts = [v if v is None or type(v) is str else json.dumps(v) for v in values]
+    return pa.array(texts, pa.string())

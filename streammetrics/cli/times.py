@@ -14,8 +14,10 @@ from streammetrics.accumulators.arrays import Array
 from streammetrics.cli.cells import AmbiguousCellError, Parsed, as_text, by_distinct, if_any
 from streammetrics.monitor.clock import epoch_seconds
 
-_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})\b")
-_SERIAL_DAY = re.compile(r"[2-7]\d{4}([.,]\d+)?")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/. -])(\d{1,2})\2(\d{4}|\d{2})\b(?!:)")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d(\d\d){0,3}")
+# As seconds these would all fall in the early 1970s: serial days, years, months, 31012024.
+_DOUBTFUL_NUMBER = re.compile(rf"(?!{_COMPACT_DATE.pattern}$)\d{{4,8}}([.,]\d+)?")
 _SERIAL_DAY_OF_1970 = 25_569
 _NO_DATE = datetime.datetime(1, 1, 1)
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -61,15 +63,14 @@ class Times:
             for zone in (None, "UTC"):
                 with suppress(pa.ArrowInvalid):  # ISO 8601 throughout, at the speed of one cast.
                     return epoch_seconds(text.cast(pa.timestamp("us", zone)), "time")
-            self._refuse_serial_days(text)
+            self._refuse_doubtful_numbers(text)
             self._settle_order(text)
         return by_distinct(text, lambda texts: [self._one(text) for text in texts])
 
-    def _refuse_serial_days(self, column: Any) -> None:
-        """Spreadsheets count days from 1899, which read as seconds would all fall in 1970."""
+    def _refuse_doubtful_numbers(self, column: Any) -> None:
         texts = [text for text in column.unique().to_pylist() if text]
-        if not self._started and texts and all(map(_SERIAL_DAY.fullmatch, texts)):
-            advice = "it may count days or seconds; give --time-format spreadsheet or seconds"
+        if not self._started and texts and all(map(_DOUBTFUL_NUMBER.fullmatch, texts)):
+            advice = "its unit is unclear; give --time-format spreadsheet, seconds or, say, %Y%m"
             raise AmbiguousCellError(column.index(texts[0]).as_py(), advice)
         self._started = True
 
@@ -78,6 +79,8 @@ class Times:
         for text in column.unique().to_pylist():
             if (date := _DAY_AND_MONTH.search(text)) and int(date[1]) != int(date[3]):
                 first, second = int(date[1]), int(date[3])
+                if date[2] == "-" and len(date[4]) == 2:
+                    raise _ask_for_format(column, text, "its year could come first or last")
                 if max(first, second) <= 12 and date[2] != ".":  # Dotted dates lead with the day.
                     doubtful = doubtful or text
                 elif min(first, second) <= 12:
@@ -95,9 +98,13 @@ class Times:
                 return number if self._format == "seconds" else round(days * 86400)
             if self._format:
                 moment = datetime.datetime.strptime(text, self._format)
-            elif re.fullmatch(r"(?!(19|20)\d{6}(\d{6})?$)-?\d+([.,]\d+)?([eE]\+?\d+)?", text):
+            elif _COMPACT_DATE.fullmatch(text):
+                moment = datetime.datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S")
+            elif re.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?", text):
                 return _from_number(float(text.replace(",", ".")))
             else:
+                # dateutil reads GMT+2 as POSIX does, two hours behind; people mean ahead.
+                text = re.sub(r"(?:GMT|UTC) ?([+-]\d[\d:]*)(?: \(.*\))?", r"\1", text)
                 day_first = bool(self._day_first and _DAY_AND_MONTH.search(text))
                 moment = parser.parse(text, default=_NO_DATE, dayfirst=day_first, tzinfos=_zone)
             return (moment if moment.tzinfo else moment.replace(tzinfo=datetime.UTC)).timestamp()
@@ -114,7 +121,7 @@ class Period:
     """A length such as 15m, 1d or 1mo. Periods are in UTC, and weeks start on Monday."""
 
     def __init__(self, text: str) -> None:
-        match = re.fullmatch(r"\s*([1-9]\d{0,5})?\s*([A-Za-z]+)\s*", text)
+        match = re.fullmatch(r"\s*([1-9]\d{0,3})?\s*([A-Za-z]+)\s*", text)
         self._unit = match[2].lower() if match and match[2] != "M" else ""
         if not match or self._unit not in _SECONDS | _MONTHS:
             raise ValueError(

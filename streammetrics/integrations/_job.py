@@ -8,7 +8,9 @@ import numpy as np
 
 from streammetrics.accumulators.arrays import Array, as_array
 from streammetrics.accumulators.base import Metrics
+from streammetrics.accumulators.batch import check_name_order
 from streammetrics.accumulators.names import is_missing
+from streammetrics.accumulators.origins import Origins
 from streammetrics.accumulators.segments import Segments
 
 Columns = str | Sequence[str]
@@ -43,6 +45,9 @@ class Job:
         self._scores = [_names(columns) for columns in named.values()]
         if not self._scores or not all(self._scores):
             raise ValueError("score must name at least one column")
+        for names in self._scores:
+            check_name_order(self._settings, tuple(names), "score")
+        check_name_order(self._settings, tuple(_names(self.label)), "label")
 
     def columns(self, available: Iterable[Any]) -> list[Any]:
         """Return the columns to read, or name those that are missing."""
@@ -67,7 +72,11 @@ class Job:
                 scores = self._matrix(column, names, self._settings.kind != "binary")
                 if self._settings.kind == "binary" and scores.shape[1:] == (2,) and len(names) == 1:
                     scores = scores[:, 1]  # A classifier's (negative, positive) vector.
-                model.update(labels, scores, **extras)
+                try:
+                    model.update(labels, scores, **extras)
+                except ValueError as error:
+                    where = f"in a batch with y_true={self.label!r} and y_score={names!r:.200}"
+                    raise ValueError(f"{where}: {error}") from None
         return models
 
     def _matrix(self, column: Callable[[Any], Any], names: list[Any], wide: bool) -> Array:
@@ -86,7 +95,7 @@ class Job:
                     f"by={self.by!r} has more than {self.max_segments:,} distinct values; raise "
                     "max_segments"
                 )
-            model._inherited_rows = 0
+            model._origins = Origins()  # These rows are new, though they came as shards.
         if isinstance(self.score, Mapping):
             return dict(zip(self.score, models, strict=True))
         return models[0]

@@ -41,7 +41,13 @@ def accumulate(
 
 
 def _accumulate_partition(job: Job, partition: Any) -> list[bytes]:
-    models = job.accumulate([partition.__getitem__] if len(partition) else [])
+    try:
+        models = job.accumulate([partition.__getitem__] if len(partition) else [])
+    except ValueError as error:
+        lists = " Dask turns lists into text unless dataframe.convert-string is off."
+        where = f"in the partition that starts at index {partition.index[0]!r}"
+        hint = lists if "is str '[" in str(error) else ""
+        raise ValueError(f"{where}, {error}.{hint}") from None
     return [model.to_bytes() for model in models]
 
 

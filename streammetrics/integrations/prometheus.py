@@ -7,14 +7,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from streammetrics.accumulators.per_class import PerClassMetrics
 from streammetrics.extras import needs_extra
 from streammetrics.monitor.folder import read_fleet
 from streammetrics.monitor.join import COUNTERS, LabelJoin
-from streammetrics.monitor.unlabelled import drift
-from streammetrics.report.findings import by_class, calibration, headlines, unfold
+from streammetrics.report.findings import by_class, calibration, headlines, unfold, worst_drift
 
 with needs_extra("prometheus"):
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -77,10 +74,11 @@ class MetricsCollector(Collector):
         yield from self._metrics(state)
 
     def _metrics(self, state: Any) -> Iterator[Metric]:
-        total, segments, overflow, _, skipped, dropped = unfold(state, live=True, periods=False)
+        parts = unfold(state, live=True, periods=False)
+        total, segments, overflow = parts.total, parts.segments, parts.overflow
         yield from self._gauges("", [headlines(total, self._threshold) | calibration(total)])
-        yield self._counter("rows_skipped", "Invalid rows that were left out.", skipped)
-        if dropped is not None:
+        yield self._counter("rows_skipped", "Invalid rows that were left out.", parts.skipped)
+        if (dropped := parts.dropped) is not None:
             yield self._counter("rows_dropped", "Rows that came too late for the window.", dropped)
         if isinstance(total, PerClassMetrics):
             yield from self._gauges("class", by_class(total, self._threshold))
@@ -89,8 +87,12 @@ class MetricsCollector(Collector):
             yield from self._gauges("segment", rows)
             yield self._gauge("overflow_rows", "Rows that are in no segment.", overflow.count)
         if self._reference is not None:
-            moved = {f"drift_{k}": v for k, v in drift(self._reference, total)._asdict().items()}
-            yield from self._gauges("", [{k: float(np.max(v)) for k, v in moved.items()}])
+            try:
+                moved = worst_drift(self._reference, total)
+            except ValueError as error:
+                logger.warning("drift from the reference cannot be measured: %r", str(error))
+            else:
+                yield from self._gauges("", [{f"drift_{k}": v for k, v in moved.items()}])
 
     def _gauges(self, label: str, rows: list[dict[str, Any]]) -> Iterator[Metric]:
         """Breakdowns get names of their own, so that no query mixes them with the total."""

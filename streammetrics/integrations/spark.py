@@ -49,7 +49,7 @@ def accumulate(
         root = branches.repartition(1).mapInArrow(_merge, _SHARDS).collect()
     except PythonException as error:
         if refusal := re.search(r"^ValueError: (.*)$", str(error), re.MULTILINE):
-            raise ValueError(f"in a batch of the frame, {refusal[1]}") from error
+            raise ValueError(refusal[1]) from error
         raise
     return job.result([from_bytes(shard) for shard in root[0].shards] if root else None)
 

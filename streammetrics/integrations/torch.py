@@ -6,6 +6,7 @@ from typing import Any, Self, TypeVar
 
 from streammetrics.accumulators.base import Metrics, Statistic, read
 from streammetrics.accumulators.mergeable import Mergeable, from_bytes
+from streammetrics.accumulators.settings import mismatch
 from streammetrics.extras import needs_extra
 
 with needs_extra("torch"):
@@ -17,6 +18,9 @@ with needs_extra("torch"):
 
 __all__ = ["TorchMetric", "all_reduce"]
 
+_LOWER_IS_BETTER = {"fpr", "fnr", "equal_error_rate", "calibration_error"}
+_LOWER_IS_BETTER |= {"brier", "log_loss", "normalized_entropy"}
+_NO_DIRECTION = {"count", "threshold", "prevalence", "calibration_ratio"}
 _State = TypeVar("_State", bound=Mergeable)
 
 
@@ -32,6 +36,10 @@ def all_reduce(metrics: _State, group: Any = None) -> _State:
     The local one is left alone, so a second call counts nothing twice. Without a process group
     the result is a copy. On NCCL, call ``torch.cuda.set_device`` first.
     """
+    if not isinstance(metrics, Mergeable):
+        raise TypeError(
+            f"expected an accumulator, got {metrics!r:.100}; a TorchMetric has reduced()"
+        )
     return _gather(lambda: metrics, group)
 
 
@@ -51,7 +59,11 @@ def _gather(local: Callable[[], _State], group: Any) -> _State:
         try:
             if isinstance(received, str):
                 raise ValueError(received)
-            total = from_bytes(received) if total is None else total.__iadd__(from_bytes(received))
+            state = from_bytes(received)
+            # A merge would drop the thresholds not shared, and one job has no cause to differ.
+            if total is not None and total.thresholds != state.thresholds:
+                raise mismatch("thresholds", total.thresholds, state.thresholds)
+            total = state if total is None else total.__iadd__(state)
         except ValueError as error:
             raise ValueError(f"rank {rank}: {error}") from None
     return total  # type: ignore[no-any-return]
@@ -132,6 +144,8 @@ class TorchMetric(torchmetrics.Metric):
             read(self._template, readout)
         self._defaults["stream"], self._persistent["stream"] = [], False
         self._token = object()
+        if isinstance(readout, str) and readout not in _NO_DIRECTION:
+            self.__dict__["higher_is_better"] = readout not in _LOWER_IS_BETTER
         self.reset()
 
     def _wrap_update(self, update: Callable[..., Any]) -> Callable[..., Any]:
@@ -185,6 +199,11 @@ class TorchMetric(torchmetrics.Metric):
     def _value(self, metrics: Any) -> Tensor:
         dtype = torch.float32 if self.device.type == "mps" else torch.float64
         return torch.tensor(read(metrics, self._readout), dtype=dtype, device=self.device)
+
+    def merge_state(self, incoming_state: Any) -> None:
+        """Add the rows of another TorchMetric."""
+        self.stream.host += incoming_state.local
+        self._note_update()
 
     def reset(self) -> None:
         """Forget all rows."""

@@ -48,7 +48,9 @@ def epoch_seconds(value: Any, argument: str) -> Array:
     """Return float64 seconds in the value's shape. A missing time is NaN."""
     if getattr(getattr(value, "dtype", None), "tz", None):
         value = np.asarray(value, "M8[us]")  # pandas would otherwise make an object per row.
-    array = np.asarray(as_array(value, argument))
+    array = as_array(value, argument)
+    if isinstance(array, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(array), np.nan, epoch_seconds(array.data, argument))
     if array.dtype.kind == "M":
         micros = array.astype("M8[us]")
         return np.where(np.isnat(micros), np.nan, micros.view(np.int64) / 1e6)

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from streammetrics import storage
 from streammetrics.accumulators.mergeable import Mergeable, read_shard
+from streammetrics.accumulators.origins import Origins
 
 _ATTEMPTS = 50
 
@@ -46,7 +47,7 @@ def _read(path: Path) -> tuple[Mergeable, list[str]]:
 def _merge_files(folder: Path, names: list[str]) -> Fleet:
     problems, written_at, replaced = {}, {}, set()
     archives: dict[str, Mergeable] = {}
-    groups: list[tuple[Mergeable, list[str]]] = []  # Files that merge with each other.
+    groups: list[tuple[Mergeable, list[str]]] = []  # Files with equal settings.
     for name in _retired(names) + [name for name in names if not name.startswith("retired-")]:
         try:
             if name not in replaced:
@@ -66,9 +67,16 @@ def _merge_files(folder: Path, names: list[str]) -> Fleet:
     # After a deploy that changed the settings, the files being written now are the ones to trust.
     total, members = max(groups, key=lambda group: max(written_at[name] for name in group[1]))
     for other, strays in groups:
-        if other is not total:
-            reason = _why_not_mergeable(total, other)
+        if other is total:
+            continue
+        if reason := _why_not_mergeable(total, other):
             problems |= {name: f"cannot load {folder / name}: {reason}" for name in strays}
+            continue
+        other._advance(total._newest_time())
+        if not other.count:  # Once its rows have aged out, an old deploy's thresholds go too.
+            other._retune(total._settings)
+        total += other
+        members += strays
     return Fleet(total, problems, {name: written_at[name] for name in members})
 
 
@@ -80,9 +88,14 @@ def _why_not_mergeable(total: Mergeable, other: Mergeable) -> str | None:
     return None
 
 
+def _alike(a: Mergeable, b: Mergeable) -> bool:
+    """Stricter than merging, which would lose the thresholds that the two do not share."""
+    return a._parameters() == b._parameters() and a._settings.equivalent(b._settings)
+
+
 def _join_group(groups: list[tuple[Mergeable, list[str]]], state: Mergeable, name: str) -> None:
     for total, members in groups:
-        if not _why_not_mergeable(total, state):
+        if _alike(total, state):
             total += state
             members.append(name)
             return
@@ -108,7 +121,7 @@ def load_folder(folder: storage.PathLike) -> Any:
         raise ValueError("; ".join(problems.values()))
     if state is None:
         raise ValueError(f"{os.fspath(folder)} holds no snapshots (*.npz) yet")
-    state._inherited_rows = state.count
+    state._origins = Origins(state.count, from_file=True)
     return state
 
 
@@ -139,7 +152,7 @@ def _locked(path: Path) -> Iterator[bool]:
 
 
 def retire_dead_workers(folder: Path, like: Mergeable) -> None:
-    """Fold dead workers' files that merge with `like` into one, unless another process is."""
+    """Fold dead workers' files that are set up as `like` into one, unless another process is."""
     with _locked(folder / ".retiring.lock") as mine:
         if not mine:
             return
@@ -172,7 +185,7 @@ def _fold(folder: Path, dead_files: list[str], like: Mergeable) -> None:
             (folder / name).unlink(missing_ok=True)
     total, folded = None, []
     for name, state, _ in readable(_retired(present) + dead_files):
-        if not _why_not_mergeable(like, state):
+        if _alike(like, state):
             total = state if total is None else total.__iadd__(state)
             folded.append(name)
     if total is not None and folded != _retired(folded)[:1]:

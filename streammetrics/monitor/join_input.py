@@ -8,7 +8,7 @@ import numpy as np
 
 from streammetrics.accumulators import names
 from streammetrics.accumulators.arrays import Array, as_array, as_floats
-from streammetrics.accumulators.batch import Batch, line_up
+from streammetrics.accumulators.batch import Batch, check_column_order, line_up
 from streammetrics.accumulators.checking import checked_chunks
 from streammetrics.accumulators.segments import distinct_keys
 from streammetrics.accumulators.settings import Settings
@@ -21,6 +21,14 @@ def plain_ids(ids: Any) -> list[Any]:
         position = int((places == distinct.index(None)).argmax())
         raise ValueError(f"ids[{position}] is missing; every row needs an id")
     return [distinct[place] for place in places.ravel().tolist()]
+
+
+def _unmasked(values: Any, argument: str) -> Array:
+    """Half a row cannot be left out, so a masked entry is a missing one."""
+    array = as_array(values, argument)
+    if np.ma.is_masked(array):
+        return np.where(np.ma.getmaskarray(array), np.array(None), np.asarray(array))
+    return np.asarray(array)
 
 
 def _shaped(array: Array, shape: tuple[int, ...], argument: str) -> Array:
@@ -42,7 +50,10 @@ def _good_rows(settings: Settings, batch: Batch) -> list[bool]:
 
 def check_labels(settings: Settings, labels: Any, rows: int) -> tuple[list[Any], list[bool]]:
     """Return each row's label as a plain value, and whether it is valid."""
-    given, wide = np.asarray(as_array(labels, "labels")), _score_shape(settings, rows)
+    check_column_order(settings, labels, "labels")
+    given, wide = _unmasked(labels, "labels"), _score_shape(settings, rows)
+    if not given.ndim:
+        given = np.broadcast_to(given, wide if settings.kind == "multilabel" else rows)
     one_hot = settings.kind == "multiclass" and rows > 0 and given.size == math.prod(wide)
     given = _shaped(given, wide if one_hot or settings.kind == "multilabel" else (rows,), "labels")
     good = _good_rows(settings, line_up(settings, given, np.zeros(wide), None, None))
@@ -57,7 +68,9 @@ def check_predictions(
 ) -> list[tuple[Any, float, tuple[Any, Any, Any]]]:
     """Return (id, time, (score, weight, key)) for each valid row."""
     now, shape = clock(), _score_shape(settings, len(ids))
-    given = _shaped(np.asarray(as_array(scores, "y_score")), shape, "scores")
+    check_column_order(settings, scores, "scores")
+    given = _shaped(_unmasked(scores, "y_score"), shape, "scores")
+    weight = None if weight is None else _unmasked(weight, "sample_weight")
     batch = line_up(settings.unlabelled(), None, given, weight, None)
     batch.times = batch.per_row(epoch_seconds(now if time is None else time, "time"), "time")
     batch.latest_time = now + ahead

@@ -39,13 +39,14 @@ class Snapshots:
         self._obj, self._folder, self._every = obj, Path(folder).resolve(), duration(every, "every")
         self._folder.mkdir(parents=True, exist_ok=True)
         with obj._lock:
-            if obj._inherited_rows and obj._inherited is None:
-                if obj._inherited_rows != obj.count:
+            origins = obj._origins
+            if None not in origins.baselines:
+                if origins.foreign_rows not in (0, obj.count):
                     raise ValueError(
                         "this object mixes loaded or inherited rows with new ones, which would be "
                         "counted twice. Create Snapshots before the first update"
                     )
-                obj._inherited = obj._copy()
+                origins.baselines[None] = obj._copy() if origins.foreign_rows else obj._blank()
         self._claim: IO[bytes] | None = None
         self._start()
         try:
@@ -70,7 +71,7 @@ class Snapshots:
         if self._claim:
             self._claim.close()  # The parent's copy keeps the lock.
             self._claim = None
-        self._obj._inherited = self._obj._copy()
+        self._obj._origins.baselines = {None: self._obj._copy()}
         self._start()
 
     def _run(self) -> None:
@@ -82,19 +83,27 @@ class Snapshots:
 
     def flush(self) -> None:
         """Write a snapshot now."""
+        self._write()
+
+    def _write(self) -> Mergeable | None:
+        """Return the whole state as it was written, unless this writer is closed."""
         with self._writing:
             if self._stopping.is_set():
-                return
+                return None
             self._folder.mkdir(parents=True, exist_ok=True)
             self._hold_name()
             with self._obj._lock:
-                own, inherited = self._obj._copy(), self._obj._inherited
-                inherited = inherited._copy() if inherited is not None else None
-            if inherited is not None:
-                inherited._retune(own._settings)
-                own._remove(inherited)
+                whole, baselines = self._obj._copy(), self._obj._origins.baselines
+                baselines.setdefault(None, whole._blank())  # `reset` forgets it.
+                baseline = baselines.get(self._folder, baselines[None])._copy()
+            own = whole
+            if baseline != baseline._blank():
+                own = whole._copy()
+                baseline._retune(own._settings)
+                own._remove(baseline)
             own.save(self._folder / f"{self._name}.npz")
             retire_dead_workers(self._folder, own)
+            return whole
 
     def _hold_name(self) -> None:
         path = self._folder / f"{self._name}.lock"
@@ -109,7 +118,9 @@ class Snapshots:
     def close(self) -> None:
         """Write a last snapshot and stop."""
         with self._writing:
-            self.flush()
+            if (written := self._write()) is not None:
+                with self._obj._lock:  # A later writer must not write these rows again.
+                    self._obj._origins.baselines[self._folder] = written
             self._stopping.set()
             if self in _open:
                 _open.remove(self)

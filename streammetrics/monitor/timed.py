@@ -54,9 +54,8 @@ class Timed(Mergeable, Generic[Template]):
         """The time of the newest row, in epoch seconds: the `now` for a replayed log."""
         return self._newest if self._newest > -math.inf else None
 
-    @abstractmethod
-    def _advance(self, time: float) -> None:
-        """Take note of a row's time, if it is the newest."""
+    def _newest_time(self) -> float:
+        return self._newest
 
     def _restore_newest(self, structure: Any) -> None:
         if structure["newest"] is not None:

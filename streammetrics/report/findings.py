@@ -34,6 +34,7 @@ class Parts(NamedTuple):
     periods: list[tuple[float, Any]]
     skipped: int
     dropped: int | None  # None without a window.
+    notes: tuple[str, ...] = ()
 
 
 class Search(NamedTuple):
@@ -106,7 +107,7 @@ def _interval(metrics: Any) -> Findings:
     return {"roc_auc_interval": None if metrics._why_not_a_sample() else metrics.roc_auc_interval()}
 
 
-def _drift(reference: Any, current: Any) -> Findings:
+def worst_drift(reference: Any, current: Any) -> Findings:
     """With many classes, that of the class that has moved most."""
     found = drift(reference, current)._asdict()
     return {name: float(v if isinstance(v, float) else v.max()) for name, v in found.items()}
@@ -164,13 +165,18 @@ def describe(
             for start, part in parts.periods
         ]
     if reference is not None:
-        found["drift"] = _drift(reference, total) | {"of": "all rows against the reference"}
+        try:
+            found["drift"] = worst_drift(reference, total) | {
+                "of": "all rows against the reference"
+            }
+        except ValueError as error:
+            notes.append(f"Drift from the reference cannot be measured: {error}.")
     elif len(parts.periods) > 1:
         states = [part for _, part in parts.periods]
         half = len(states) // 2
-        halves = _drift(merge(states[:half]), merge(states[half:]))
+        halves = worst_drift(merge(states[:half]), merge(states[half:]))
         found["drift"] = halves | {"of": "the newer half of the periods against the older"}
-    return found | {"notes": notes}
+    return found | {"notes": [*notes, *parts.notes]}
 
 
 def finite(value: Any) -> Any:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _MOST_CLASSES = 10
 _MOST_MATRIX_CLASSES = 20
 _RARE = 0.01
+_LEAST_SHOWN = 1e-7
 
 
 def series(metrics: Any, most_classes: int = _MOST_CLASSES) -> list[tuple[str, BinaryMetrics]]:
@@ -201,15 +202,15 @@ def plot_calibration(
     crowded = crowded or ScoreAxis.fitting([model._occupied() for _, model in models]).logit
     drawn = [np.array([0.5])]
     for name, model in models:
-        observed, predicted, _ = model.calibration_curve(n_bins, "logit" if crowded else "uniform")
-        shown = (
-            (observed > 0) & (observed < 1) if crowded else slice(None)
-        )  # 0 and 1 have no logit.
-        label = _label(name, f"ECE {number(model.calibration_error())}")
+        groups = n_bins, "logit" if crowded else "uniform"
+        observed, predicted, _ = model.calibration_curve(*groups)
+        shown = (observed > 0) & (observed < 1) if crowded else slice(None)  # These have no logit.
+        predicted = np.clip(predicted, _LEAST_SHOWN, 1 - _LEAST_SHOWN)
+        label = _label(name, f"ECE {number(model.calibration_error(*groups))}")
         ax.plot(predicted[shown], observed[shown], "o-", markersize=4, label=label)
         drawn += [predicted[shown], observed[shown]]
     points = np.concatenate(drawn)
-    low, high = max(points.min() / 2, 1e-15), min((1 + points.max()) / 2, 1 - 1e-15)
+    low, high = points.min() / 2, (1 + points.max()) / 2
     axis = ScoreAxis(True, low, high) if crowded else ScoreAxis(False, -0.01, 1.01)
     ax.plot([axis.low, axis.high], [axis.low, axis.high], **CHANCE)
     axis.apply(ax, "y")

@@ -69,7 +69,7 @@ def _headline(models: dict[str, Findings]) -> Table:
                 rows.append(["  Bounds (binning)", *(bounds_text(f, key) for f in models.values())])
     averaged = any("classes" in found for found in models.values())
     title = "Metrics (macro averages)" if averaged else "Metrics"
-    return Table(title, ["", *(printable(name) or "Value" for name in models)], rows)
+    return Table(title, ["", *(map(printable, models) if len(models) > 1 else ["Value"])], rows)
 
 
 def _search(models: dict[str, Findings]) -> Iterator[Table]:
@@ -97,10 +97,13 @@ def tables(models: dict[str, Findings], differences: list[Findings]) -> Iterator
                 TITLES[row["metric"]],
                 f"{row['difference']:+.4f}",
                 f"{row['low']:+.4f} to {row['high']:+.4f}",
+                "may be due to binning" if row["within_bounds"] else "",
             ]
             for row in differences
         ]
-        yield Table("Paired differences", ["Models", "Metric", "Difference", "95% interval"], rows)
+        yield Table(
+            "Paired differences", ["Models", "Metric", "Difference", "95% interval", ""], rows
+        )
     points = [(name, found["confusion"]) for name, found in models.items() if "confusion" in found]
     if points:
         yield _listing("Confusion", "", points, ("threshold", "tp", "fp", "fn", "tn", "fpr"))
