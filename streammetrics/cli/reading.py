@@ -20,7 +20,7 @@ from streammetrics.cli.delimited import read_delimited
 from streammetrics.cli.files import STDIN
 from streammetrics.cli.header import Block, locate, normalised
 
-_PARQUET_ROWS = 1 << 19
+_PARQUET_ROWS = 1 << 18
 _JSON_ROWS = 1 << 16
 _TITLE_LINES = 100
 
@@ -70,7 +70,9 @@ def _parquet(source: Any, wanted: list[str]) -> Iterator[Block]:
         found = file.schema_arrow.names
         names = {name: found[place] for name, place in locate(wanted, found).items()}
         done = 0
-        for batch in file.iter_batches(_PARQUET_ROWS, columns=list(set(names.values()))):
+        for batch in file.iter_batches(
+            _PARQUET_ROWS, columns=list(set(names.values())), use_threads=False
+        ):
             columns = {name: batch.column(own) for name, own in names.items()}
             yield Block(columns, range(done + 1, done + len(batch) + 1).__getitem__)
             done += len(batch)
