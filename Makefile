@@ -31,7 +31,7 @@ slow: $(VENV)/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m slow
 
 package: $(VENV)/.installed-test
-	$(BIN)/python -m pytest -m package
+	$(BIN)/python -m pytest --numprocesses 2 -m package tests/test_package.py
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python -m pytest benchmarks --benchmark-quiet $(ONLY)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torchmetrics.functional.classification import binary_auroc
@@ -32,6 +33,35 @@ def shapes():
         print(
             f"| {name} |", " | ".join(f"{error:.0e}" for error in np.abs(errors).max(axis=0)), "|"
         )
+
+
+def real_scores():
+    def table(name, label, score, read=pd.read_csv):
+        rows = read(shared(f"data/{name}"))
+        return rows[label], rows[score]
+
+    def array(name):
+        return np.load(shared(f"data/{name}.npy"))
+
+    logits = array("cifar10_resnet20_scores").astype(np.float64)
+    files = {
+        "employment": table(
+            "employment_MA_reference.pq", "employed", "predicted_probability", pd.read_parquet
+        ),
+        "IMDB": (array("imdb_test_set_original_labels"), array("imdb_test_set_pyx")[:, 1]),
+        "taxi": table("numenta_nyc_taxi.csv", "label", "anomaly_score"),
+        "CIFAR-10": (np.eye(10)[array("cifar10_resnet20_targets")], softmax(logits, axis=1)),
+        "ECG": (pd.read_csv(shared("data/ecg_gold_standard.csv")), array("ecg_model_1")),
+    }
+    print("\n| Scores | Rows | AUC error | AUC bounds' width | AP error |\n|---|---|---|---|---|")
+    for name, (y, s) in files.items():
+        m = binary(y, s) if s.ndim == 1 else filled(sm.MultilabelMetrics(s.shape[1]), y, s)
+        errors = (
+            m.roc_auc() - roc_auc_score(y, s),
+            np.ptp(m.roc_auc_bounds()),
+            m.average_precision() - average_precision_score(y, s),
+        )
+        print(f"| {name} | {m.count:,} |", " | ".join(f"{abs(e):.0e}" for e in errors), "|")
 
 
 def coverage():
@@ -81,5 +111,6 @@ def estimates():
 
 if __name__ == "__main__":
     shapes()
+    real_scores()
     coverage()
     estimates()

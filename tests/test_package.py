@@ -32,7 +32,8 @@ def test_core_alone_then_extras(source, tmp_path):
         pins = oldest if sys.version_info < (3, 13) else []  # They have no builds for later ones.
     else:
         program("git")
-        url, pins = f"git+{ROOT.as_uri()}", []
+        # Older pips refuse `name @ url` without a host.
+        url, pins = f"git+{ROOT.as_uri()}".replace(":///", "://localhost/"), []
 
     run(tmp_path, *install, f"streammetrics @ {url}", *pins)
     example = blocks(ROOT / "README.md", "python")[0]
@@ -45,7 +46,7 @@ def test_core_alone_then_extras(source, tmp_path):
         assert f"streammetrics[{extra}]" in failure.stderr
 
     if pins:
-        run(tmp_path, *install, "pytest", "hypothesis", "scikit-learn", *pins)
+        run(tmp_path, *install, "pytest", "hypothesis", "pandas", "scikit-learn", *pins)
         topics = ["bins", "readouts", "many_classes", "merging", "join"]
         run(ROOT, python, "-m", "pytest", *(f"tests/test_{topic}.py" for topic in topics))
 
