@@ -1,6 +1,12 @@
-"""One small object of every stored kind. `tests/format_N/` holds each as that format wrote it."""
+"""One small object of every stored kind. `tests/format_N/` holds each as that format wrote it.
+
+``python -m tests.stored FOLDER`` writes the files that FOLDER lacks.
+"""
 
 import datetime
+import pickle
+import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -49,3 +55,59 @@ def examples():
         "decay": filled(sm.Decay(sm.BinaryMetrics(), half_life=5), Y, S, time=TIME),
         "join": _join(),
     }
+
+
+def results():
+    """What read-outs return. People pickle these too, and a pickle names its class's module."""
+    m = filled(sm.BinaryMetrics(bins=sm.Bins.auto(), thresholds=[0.7]), Y, S)
+    a, b = (filled(sm.Segments(m), Y, scores, key=ROW % 4) for scores in (S, S[::-1]))
+    curves = [m.roc_curve(), m.pr_curve(), m.det_curve(), m.gain_curve(), m.calibration_curve()]
+    return {
+        "bins": [m.bins, sm.Bins.uniform(10), sm.Bins.from_edges([0.2, 0.5])],
+        "confusions": [m.confusion(), m.sweep()],
+        "tuples": [*curves, m.roc_auc_interval(), sm.compare(a, b), sm.drift(m, a[0])],
+        "summary": m.summary(),
+    }
+
+
+def torch_model():
+    import torch
+
+    from streammetrics.integrations.torch import TorchMetric
+
+    metric = TorchMetric(sm.BinaryMetrics(thresholds=[0.7]), "f1")
+    metric.update(torch.tensor(S), torch.tensor(Y))
+    metric.persistent(True)
+    return torch.nn.ModuleDict({"f1": metric})
+
+
+def write_snapshots(folder):
+    """Three runs of a service, so the first two are folded into a retired file."""
+    for run in range(3):
+        live, rows = sm.Segments(sm.Window(sm.BinaryMetrics())), slice(run, None, 3)
+        with sm.Snapshots(live, folder):
+            live.update(Y[rows], S[rows], time=TIME[rows], key=KEYS[rows])
+    for lock in folder.glob("*.lock"):
+        lock.unlink()
+
+
+def write(folder):
+    import torch
+
+    states = examples()
+    writers = {f"{name}.npz": state.save for name, state in states.items()} | {
+        "binary.pickle": lambda path: path.write_bytes(pickle.dumps(states["binary"])),
+        "results.pickle": lambda path: path.write_bytes(pickle.dumps(results())),
+        "state_dict.pt": lambda path: torch.save(states["window"].state_dict(), path),
+        "checkpoint.pt": lambda path: torch.save(torch_model().state_dict(), path),
+        "model.pickle": lambda path: path.write_bytes(pickle.dumps(torch_model())),
+        "snapshots": write_snapshots,
+    }
+    folder.mkdir(exist_ok=True)
+    for name, writer in writers.items():
+        if not (folder / name).exists():
+            writer(folder / name)
+
+
+if __name__ == "__main__":
+    write(Path(sys.argv[1]))
