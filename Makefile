@@ -21,6 +21,7 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Numba's cache does not record this setting, so the checked kernels need a cache of their own.
 bounds: $(VENV)/.installed-test

@@ -6,7 +6,7 @@ from streammetrics.accumulators.mergeable import from_bytes, load, merge
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.segments import Segments
-from streammetrics.bins import Bins
+from streammetrics.binning.bins import Bins
 from streammetrics.monitor.decay import Decay
 from streammetrics.monitor.folder import load_folder
 from streammetrics.monitor.join import LabelJoin

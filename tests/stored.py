@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import streammetrics as sm
-from streammetrics.bins import compact_bins
+from streammetrics.binning.bins import compact_bins
 from tests.support import filled
 
 ROW = np.arange(40)

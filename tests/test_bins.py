@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import streammetrics as sm
 from streammetrics import kernels
-from streammetrics.bins import compact_bins, default_bins
+from streammetrics.binning.bins import compact_bins, default_bins
 from streammetrics.kernels.locate import locate
 
 LAYOUTS = {

@@ -10,7 +10,8 @@ import pytest
 from pytest import approx
 
 import streammetrics as sm
-from streammetrics.cli import delimited, main
+from streammetrics.cli import main
+from streammetrics.tables import delimited
 from tests.support import binary, blank, draw, filled, python, shared
 
 Result = namedtuple("Result", "code out err")

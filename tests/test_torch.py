@@ -10,7 +10,7 @@ import torch
 from torchmetrics import MetricCollection, MetricTracker
 
 import streammetrics as sm
-from streammetrics.integrations._device_counts import DeviceCounts, edges_as
+from streammetrics.integrations.device_counts import DeviceCounts, edges_as
 from streammetrics.integrations.torch import TorchMetric, all_reduce
 from tests.support import KINDS, ROOT, assert_close, binary, blank, draw, filled, free_port
 

@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from streammetrics.accumulators.arrays import Array
-from streammetrics.accumulators.batch import Batch
-from streammetrics.accumulators.checking import checked_chunks
 from streammetrics.accumulators.mergeable import SCORES_PER_CHUNK, Mergeable
-from streammetrics.accumulators.records import Records, require
-from streammetrics.accumulators.rows import Rows, count_whole, encode
-from streammetrics.accumulators.settings import Settings
 from streammetrics.accumulators.summary import Summary
-from streammetrics.accumulators.tally import Tally
+from streammetrics.inputs.arrays import Array
+from streammetrics.inputs.batch import Batch
+from streammetrics.inputs.checking import checked_chunks
+from streammetrics.inputs.settings import Settings
+from streammetrics.shards.records import Records, require
+from streammetrics.stores.rows import Rows, count_whole, encode
+from streammetrics.stores.tally import Tally
 
 _ROWS_PER_CHUNK = 1 << 15
 

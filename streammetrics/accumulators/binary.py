@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from streammetrics.accumulators import summary
-from streammetrics.accumulators.arrays import as_array
 from streammetrics.accumulators.base import Metrics, Statistic, read, single_cell
 from streammetrics.accumulators.binary_counting import count_in_chunks, count_in_place
-from streammetrics.accumulators.settings import OnInvalid, configure
-from streammetrics.accumulators.tally import Tally
-from streammetrics.bins import Bins
+from streammetrics.binning.bins import Bins
+from streammetrics.inputs.arrays import as_array
+from streammetrics.inputs.settings import OnInvalid, configure
 from streammetrics.readouts import calibration, curves, intervals, ranking
 from streammetrics.readouts.confusion import RATES, Confusion, ratio
+from streammetrics.stores.tally import Tally
 
 
 class BinaryMetrics(Metrics, stored_as="binary"):

@@ -8,11 +8,11 @@ import numpy as np
 from numpy import ndarray
 
 from streammetrics import kernels
-from streammetrics.accumulators.arrays import Array
-from streammetrics.accumulators.batch import Batch
-from streammetrics.accumulators.checking import checked_chunks
-from streammetrics.accumulators.tally import Tally
+from streammetrics.inputs.arrays import Array
+from streammetrics.inputs.batch import Batch
+from streammetrics.inputs.checking import checked_chunks
 from streammetrics.limits import MAX_ROWS, check_rows
+from streammetrics.stores.tally import Tally
 from streammetrics.threads import usable_threads
 
 _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))

@@ -9,17 +9,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, ClassVar, Self, TypeVar
 
-from streammetrics import storage
-from streammetrics.accumulators.batch import Batch, line_up
-from streammetrics.accumulators.checking import checked_chunks
 from streammetrics.accumulators.origins import Origins
-from streammetrics.accumulators.records import Records, to_arrays
-from streammetrics.accumulators.rows import Rows, encode
-from streammetrics.accumulators.settings import Settings, mismatch
-from streammetrics.accumulators.tally import Tally
-from streammetrics.bins import Bins
+from streammetrics.binning.bins import Bins
+from streammetrics.inputs.batch import Batch, line_up
+from streammetrics.inputs.checking import checked_chunks
+from streammetrics.inputs.settings import Settings, mismatch
 from streammetrics.limits import check_rows
 from streammetrics.locks import cached, next_lock
+from streammetrics.shards import container
+from streammetrics.shards.records import Records, to_arrays
+from streammetrics.stores.rows import Rows, encode
+from streammetrics.stores.tally import Tally
 
 # Large, since each chunk costs some time per segment and step, or per column.
 SCORES_PER_CHUNK = 1 << 20
@@ -38,7 +38,7 @@ class Stored(ABC):
             Stored._types[stored_as] = cls
 
     @abstractmethod
-    def _to_shard(self) -> tuple[dict[str, Any], storage.Arrays]: ...
+    def _to_shard(self) -> tuple[dict[str, Any], container.Arrays]: ...
 
     @classmethod
     @abstractmethod
@@ -46,11 +46,11 @@ class Stored(ABC):
 
     def to_bytes(self) -> bytes:
         """Return a shard, which `from_bytes` reads."""
-        return storage.pack(*self._to_shard())
+        return container.pack(*self._to_shard())
 
-    def save(self, path: storage.PathLike) -> None:
+    def save(self, path: container.PathLike) -> None:
         """Write a shard file, which `load` reads. The write is atomic."""
-        storage.write_atomically(path, self.to_bytes())
+        container.write_atomically(path, self.to_bytes())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_bytes, (self.to_bytes(),)
@@ -263,7 +263,7 @@ class Mergeable(Stored):
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.count:,} rows>"
 
-    def _to_shard(self) -> tuple[dict[str, Any], storage.Arrays]:
+    def _to_shard(self) -> tuple[dict[str, Any], container.Arrays]:
         state = self.copy()
         header = {
             "object": state._parameters(),
@@ -345,13 +345,13 @@ def merge(states: Iterable[_State]) -> _State:
 
 
 def read_shard(file: IO[bytes], source: str) -> tuple[Any, dict[str, Any]]:
-    with storage.reading(source):
-        header, arrays = storage.unpack(file)
+    with container.reading(source):
+        header, arrays = container.unpack(file)
         kind = Stored._types[header["object"]["type"]]
         return kind._from_shard(header, Records(arrays)), header
 
 
-def load(path: storage.PathLike) -> Any:
+def load(path: container.PathLike) -> Any:
     """Read a shard file. A damaged, foreign, oversized or newer one raises ValueError."""
     with open(path, "rb") as file:
         state = read_shard(file, os.fspath(path))[0]

@@ -5,10 +5,10 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from streammetrics.accumulators.arrays import Array
 from streammetrics.accumulators.per_class import Average, PerClassMetrics
-from streammetrics.accumulators.settings import Options, configure
 from streammetrics.accumulators.summary import Summary
+from streammetrics.inputs.arrays import Array
+from streammetrics.inputs.settings import Options, configure
 from streammetrics.readouts.confusion import Confusion, ratio
 
 _MOST_MATRIX_CLASSES = 1 << 14

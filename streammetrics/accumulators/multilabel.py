@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streammetrics.accumulators.per_class import Average, PerClassMetrics, pooled
-from streammetrics.accumulators.settings import Options, configure
 from streammetrics.accumulators.summary import Summary
+from streammetrics.inputs.settings import Options, configure
 from streammetrics.readouts.confusion import Confusion
 from streammetrics.readouts.curves import snap
 

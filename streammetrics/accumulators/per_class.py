@@ -6,9 +6,9 @@ from typing import Any, Literal
 import numpy as np
 
 from streammetrics.accumulators import summary
-from streammetrics.accumulators.arrays import Array
 from streammetrics.accumulators.base import Metrics
 from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.inputs.arrays import Array
 from streammetrics.readouts import ranking
 from streammetrics.readouts.confusion import Confusion, ratio
 

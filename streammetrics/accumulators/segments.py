@@ -5,16 +5,16 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators import names
-from streammetrics.accumulators.arrays import as_array, factorize
 from streammetrics.accumulators.base import single_cell
-from streammetrics.accumulators.batch import Batch
 from streammetrics.accumulators.mergeable import Mergeable, build
-from streammetrics.accumulators.records import Records, require
-from streammetrics.accumulators.rows import Rows
-from streammetrics.accumulators.settings import Settings
-from streammetrics.accumulators.tally import Tally
+from streammetrics.inputs import names
+from streammetrics.inputs.arrays import as_array, factorize
+from streammetrics.inputs.batch import Batch
+from streammetrics.inputs.settings import Settings
 from streammetrics.limits import MAX_SEGMENTS
+from streammetrics.shards.records import Records, require
+from streammetrics.stores.rows import Rows
+from streammetrics.stores.tally import Tally
 
 _Part = TypeVar("_Part", bound=Mergeable)
 

@@ -4,7 +4,7 @@ import html
 import math
 from typing import Any
 
-from streammetrics.accumulators.names import printable
+from streammetrics.inputs.names import printable
 
 BOUNDED = {"roc_auc": "ROC AUC", "average_precision": "Average precision"}
 RATES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}

@@ -15,9 +15,9 @@ from typer import Argument, Option
 import streammetrics
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.cli import files
-from streammetrics.cli.header import normalised
 from streammetrics.cli.presenting import Requirement, Wishes, present
 from streammetrics.report.findings import Search, unfold
+from streammetrics.tables.header import STDIN, normalised
 
 app = typer.Typer(
     help="Classification metrics from prediction logs and shards.",
@@ -125,7 +125,7 @@ def evaluate(
     """Evaluate files of predictions."""
     from rich.console import Console
 
-    from streammetrics.cli.evaluating import Evaluation, Request
+    from streammetrics.tables.evaluating import Evaluation, Request
 
     labels = _columns(label, "--label")
     scores = _columns(score, "--score") or _columns(class_scores, "--class-scores")
@@ -182,7 +182,10 @@ def evaluate(
             for rows in evaluation.read(path):
                 status.update(f"File {number} of {len(paths)}: {rows:,} rows so far")
     states = evaluation.finish()
-    models = {name: evaluation.parts(name) for name in states}
+    models = {
+        name: unfold(state)._replace(periods=evaluation.periods(name), notes=evaluation.notes)
+        for name, state in states.items()
+    }
     shards = {save: next(iter(states.values())).to_bytes()} if save else {}
     raise typer.Exit(present(wishes, models, paths, evaluation.differences(), shards))
 
@@ -193,7 +196,7 @@ def _merged(paths: list[str], output: Path | None) -> Any:
     files.check_outputs([output], [*inside, *paths])
     total, declared = None, set()
     for path in paths:
-        if path == files.STDIN:
+        if path == STDIN:
             raise ValueError("shards are read from files, not from standard input")
         state = (streammetrics.load_folder if os.path.isdir(path) else streammetrics.load)(path)
         if not isinstance(state, Mergeable):

@@ -4,7 +4,7 @@ import glob
 import os
 from pathlib import Path
 
-STDIN = "-"
+from streammetrics.tables.header import STDIN
 
 
 def expand(patterns: list[str]) -> list[str]:

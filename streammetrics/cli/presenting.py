@@ -11,11 +11,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from streammetrics import storage
-from streammetrics.accumulators.names import printable
 from streammetrics.cli import MISSED_REQUIREMENT
+from streammetrics.inputs.names import printable
 from streammetrics.report import page, tables
 from streammetrics.report.findings import Findings, Parts, Search, describe, finite, unfold
+from streammetrics.shards import container
 
 _OPERATORS = {
     ">=": operator.ge,
@@ -101,7 +101,7 @@ def present(
         files[wishes.report] = html.encode()
     with ExitStack() as stack:  # All are written before any is moved into place.
         for path, data in files.items():
-            stack.enter_context(storage.staged(path, data))
+            stack.enter_context(container.staged(path, data))
     if wishes.as_json:
         several = {"models": found, "differences": differences}
         print(

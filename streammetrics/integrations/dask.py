@@ -5,7 +5,7 @@ from typing import Any
 
 from streammetrics.accumulators.mergeable import from_bytes
 from streammetrics.extras import needs_extra
-from streammetrics.integrations._job import Columns, Job, merge_partials
+from streammetrics.tables.job import Columns, Job, merge_partials
 
 with needs_extra("dask"):
     import dask

@@ -9,7 +9,7 @@ import numpy as np
 
 from streammetrics.accumulators.mergeable import from_bytes
 from streammetrics.extras import needs_extra
-from streammetrics.integrations._job import Columns, Job, merge_partials
+from streammetrics.tables.job import Columns, Job, merge_partials
 
 with needs_extra("spark"):
     import pyarrow as pa

@@ -6,15 +6,15 @@ from typing import Any, Self, TypeVar
 
 from streammetrics.accumulators.base import Metrics, Statistic, read
 from streammetrics.accumulators.mergeable import Mergeable, from_bytes
-from streammetrics.accumulators.settings import mismatch
 from streammetrics.extras import needs_extra
+from streammetrics.inputs.settings import mismatch
 
 with needs_extra("torch"):
     import torch
     import torchmetrics
     from torch import Tensor, distributed
 
-    from streammetrics.integrations._device_counts import DeviceCounts
+    from streammetrics.integrations.device_counts import DeviceCounts
 
 __all__ = ["TorchMetric", "all_reduce"]
 

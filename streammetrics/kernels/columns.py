@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from numpy import int32, int64, uint32, uint64
 
-from streammetrics.bins import BY_BITS
+from streammetrics.binning.bins import BY_BITS
 from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
 from streammetrics.kernels.locate import FEW_CUTS, grid_bin, grid_constants, locate
 from streammetrics.kernels.policy import Array, inline, kernel

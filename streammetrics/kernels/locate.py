@@ -6,8 +6,8 @@ import numba
 import numpy as np
 from numpy import int32, uint32
 
-from streammetrics.bins import BY_BITS, BY_SPACING, PLAN_HEADER
-from streammetrics.grid import KEY_BIAS
+from streammetrics.binning.bins import BY_BITS, BY_SPACING, PLAN_HEADER
+from streammetrics.binning.grid import KEY_BIAS
 from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
 from streammetrics.kernels.policy import Array, inline, kernel
 

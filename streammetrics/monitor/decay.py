@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from streammetrics.accumulators.checking import EARLIEST_TIME
-from streammetrics.accumulators.records import Records
-from streammetrics.accumulators.rows import Rows
-from streammetrics.accumulators.settings import Settings
-from streammetrics.accumulators.tally import Tally
-from streammetrics.monitor.clock import Duration, duration, moment
+from streammetrics.inputs.checking import EARLIEST_TIME
+from streammetrics.inputs.clock import Duration, duration, moment
+from streammetrics.inputs.settings import Settings
 from streammetrics.monitor.timed import Template, Timed
+from streammetrics.shards.records import Records
+from streammetrics.stores.rows import Rows
+from streammetrics.stores.tally import Tally
 
 _HALF_LIVES_PER_ERA = 16
 _LONGEST_LOOK_BACK = 32

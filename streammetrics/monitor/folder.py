@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from streammetrics import storage
 from streammetrics.accumulators.mergeable import Mergeable, read_shard
 from streammetrics.accumulators.origins import Origins
+from streammetrics.shards import container
 
 _ATTEMPTS = 50
 
@@ -102,7 +102,7 @@ def _join_group(groups: list[tuple[Mergeable, list[str]]], state: Mergeable, nam
     groups.append((state, [name]))
 
 
-def read_fleet(folder: storage.PathLike) -> Fleet:
+def read_fleet(folder: container.PathLike) -> Fleet:
     """Read without locks or writes, and start again if files were folded meanwhile."""
     folder = Path(folder)
     for _ in range(_ATTEMPTS):
@@ -114,7 +114,7 @@ def read_fleet(folder: storage.PathLike) -> Fleet:
     raise OSError(f"cannot read {folder}: its files keep being replaced")
 
 
-def load_folder(folder: storage.PathLike) -> Any:
+def load_folder(folder: container.PathLike) -> Any:
     """Merge the snapshots, or any `.npz` shards, in a folder. A bad file raises ValueError."""
     state, problems, _ = read_fleet(folder)
     if problems:
@@ -190,7 +190,7 @@ def _fold(folder: Path, dead_files: list[str], like: Mergeable) -> None:
             folded.append(name)
     if total is not None and folded != _retired(folded)[:1]:
         header, arrays = total._to_shard()
-        data = storage.pack(header | {"replaces": folded}, arrays)
-        storage.write_atomically(folder / f"retired-{secrets.token_hex(8)}.npz", data)
+        data = container.pack(header | {"replaces": folded}, arrays)
+        container.write_atomically(folder / f"retired-{secrets.token_hex(8)}.npz", data)
         for name in folded:
             (folder / name).unlink(missing_ok=True)

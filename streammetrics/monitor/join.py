@@ -6,16 +6,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from streammetrics import storage
-from streammetrics.accumulators import names
 from streammetrics.accumulators.mergeable import Mergeable, Stored
-from streammetrics.accumulators.records import Records, require, whole
 from streammetrics.accumulators.segments import Segments
-from streammetrics.monitor.clock import Duration, duration, moment
+from streammetrics.inputs import names
+from streammetrics.inputs.clock import Duration, duration, moment
 from streammetrics.monitor.join_input import check_labels, check_predictions, plain_ids
 from streammetrics.monitor.timed import Timed
 from streammetrics.monitor.waiting import Entry, Waiting
 from streammetrics.monitor.window import Window
+from streammetrics.shards import container
+from streammetrics.shards.records import Records, require, whole
 
 COUNTERS = ("matched", "expired", "evicted", "unmatched", "duplicates", "skipped")
 _CLOCK_TOLERANCE = 60.0
@@ -215,7 +215,7 @@ class LabelJoin(Stored, stored_as="join"):
     def __repr__(self) -> str:
         return f"<LabelJoin with {self.pending:,} pending, into {self._target!r}>"
 
-    def _to_shard(self) -> tuple[dict[str, Any], storage.Arrays]:
+    def _to_shard(self) -> tuple[dict[str, Any], container.Arrays]:
         with self._lock:
             target, counters, now = self._target._copy(), dict(self._counters), self._now
             predictions, labels = self._predictions.in_order(), self._labels.in_order()

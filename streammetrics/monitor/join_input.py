@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics.accumulators import names
-from streammetrics.accumulators.arrays import Array, as_array, as_floats
-from streammetrics.accumulators.batch import Batch, check_column_order, line_up
-from streammetrics.accumulators.checking import checked_chunks
 from streammetrics.accumulators.segments import distinct_keys
-from streammetrics.accumulators.settings import Settings
-from streammetrics.monitor.clock import epoch_seconds
+from streammetrics.inputs import names
+from streammetrics.inputs.arrays import Array, as_array, as_floats
+from streammetrics.inputs.batch import Batch, check_column_order, line_up
+from streammetrics.inputs.checking import checked_chunks
+from streammetrics.inputs.clock import epoch_seconds
+from streammetrics.inputs.settings import Settings
 
 
 def plain_ids(ids: Any) -> list[Any]:

@@ -9,10 +9,10 @@ import threading
 from pathlib import Path
 from typing import IO, Self
 
-from streammetrics import storage
 from streammetrics.accumulators.mergeable import Mergeable
-from streammetrics.monitor.clock import Duration, duration
+from streammetrics.inputs.clock import Duration, duration
 from streammetrics.monitor.folder import retire_dead_workers, try_lock
+from streammetrics.shards import container
 
 logger = logging.getLogger("streammetrics")
 
@@ -28,7 +28,7 @@ class Snapshots:
     _obj: Mergeable
     _folder: Path
 
-    def __init__(self, obj: Mergeable, folder: storage.PathLike, every: Duration = 10) -> None:
+    def __init__(self, obj: Mergeable, folder: container.PathLike, every: Duration = 10) -> None:
         if not isinstance(obj, Mergeable):
             raise TypeError(
                 f"obj must be an accumulator, Window, Decay or Segments; got {obj!r:.100}. "

@@ -6,10 +6,10 @@ from time import time as clock
 from typing import Any, Generic, Self, TypeVar
 
 from streammetrics.accumulators.base import Accumulator, single_cell
-from streammetrics.accumulators.batch import Batch
 from streammetrics.accumulators.mergeable import Mergeable, build
-from streammetrics.accumulators.settings import Settings
-from streammetrics.monitor.clock import epoch_seconds, moment
+from streammetrics.inputs.batch import Batch
+from streammetrics.inputs.clock import epoch_seconds, moment
+from streammetrics.inputs.settings import Settings
 
 Template = TypeVar("Template", bound=Accumulator)
 

@@ -5,14 +5,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators.arrays import Array
 from streammetrics.accumulators.base import Accumulator, single_cell
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
-from streammetrics.accumulators.settings import OnInvalid, Settings, configure
-from streammetrics.accumulators.tally import Tally
-from streammetrics.bins import Bins
+from streammetrics.binning.bins import Bins
+from streammetrics.inputs.arrays import Array
+from streammetrics.inputs.settings import OnInvalid, Settings, configure
 from streammetrics.readouts.drift import Drift, distances, isotonic_rates
+from streammetrics.stores.tally import Tally
 
 _Labelled = TypeVar("_Labelled", BinaryMetrics, MultilabelMetrics)
 

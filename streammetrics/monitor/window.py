@@ -7,14 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from streammetrics.accumulators.checking import EARLIEST_TIME
-from streammetrics.accumulators.records import Records, require, whole
-from streammetrics.accumulators.rows import Rows
-from streammetrics.accumulators.settings import Settings
-from streammetrics.accumulators.tally import Tally
+from streammetrics.inputs.checking import EARLIEST_TIME
+from streammetrics.inputs.clock import Duration, duration, moment
+from streammetrics.inputs.settings import Settings
 from streammetrics.limits import MAX_ROWS, MAX_STEPS
-from streammetrics.monitor.clock import Duration, duration, moment
 from streammetrics.monitor.timed import Template, Timed
+from streammetrics.shards.records import Records, require, whole
+from streammetrics.stores.rows import Rows
+from streammetrics.stores.tally import Tally
 
 
 class Window(Timed[Template], stored_as="window"):

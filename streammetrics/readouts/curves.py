@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streammetrics.bins import edge_of
+from streammetrics.binning.bins import edge_of
 from streammetrics.readouts.confusion import RATES, Confusion, ratio
 
 Floats = NDArray[np.float64]

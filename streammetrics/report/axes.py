@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from streammetrics.accumulators.names import printable
 from streammetrics.extras import needs_extra
+from streammetrics.inputs.names import printable
 from streammetrics.readouts.calibration import holds_probabilities, midpoints
 from streammetrics.readouts.curves import Floats, Histogram
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics import storage
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.names import printable
 from streammetrics.extras import needs_extra
+from streammetrics.inputs.names import printable
 from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.report import plots, tables
 from streammetrics.report.findings import Findings, describe, finite, unfold
+from streammetrics.shards import container
 
 _SLIDER_STOPS = 200
 _SLIDER_CLASSES = 30
@@ -38,14 +38,14 @@ def render_report(
 
 def write_report(
     metrics: Any,
-    path: storage.PathLike,
+    path: container.PathLike,
     *,
     title: str = "Model evaluation",
     threshold: float | None = None,
 ) -> None:
     """Write `render_report` to a file, atomically."""
     page = render_report(metrics, title=title, threshold=threshold)
-    storage.write_atomically(path, page.encode())
+    container.write_atomically(path, page.encode())
 
 
 def render(

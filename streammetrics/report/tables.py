@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from streammetrics.accumulators.names import printable
 from streammetrics.accumulators.summary import BOUNDED, RATES, bounds_text, number
+from streammetrics.inputs.names import printable
 from streammetrics.report.findings import Findings
 
 TITLES = {

@@ -9,7 +9,7 @@ import numpy as np
 from numpy import ndarray
 from numpy.typing import NDArray
 
-from streammetrics.accumulators.names import is_missing
+from streammetrics.inputs.names import is_missing
 
 Array = NDArray[Any]
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from streammetrics.cli.header import Block, locate, normalised
+from streammetrics.tables.header import Block, locate, normalised
 
 _BLOCK_BYTES = 1 << 22
 _SEPARATORS = ",;\t|"

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streammetrics.accumulators.arrays import Array, as_floats, factorize
-from streammetrics.accumulators.batch import Batch
-from streammetrics.accumulators.names import is_missing, plain
-from streammetrics.accumulators.settings import Settings
+from streammetrics.inputs.arrays import Array, as_floats, factorize
+from streammetrics.inputs.batch import Batch
+from streammetrics.inputs.names import is_missing, plain
+from streammetrics.inputs.settings import Settings
 from streammetrics.limits import MAX_WEIGHT
 
 _UNKNOWN, _IGNORED = -1, -2

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics.accumulators.arrays import Array, as_array
 from streammetrics.accumulators.base import Metrics
-from streammetrics.accumulators.batch import check_name_order
-from streammetrics.accumulators.names import is_missing
 from streammetrics.accumulators.origins import Origins
 from streammetrics.accumulators.segments import Segments
+from streammetrics.inputs.arrays import Array, as_array
+from streammetrics.inputs.batch import check_name_order
+from streammetrics.inputs.names import is_missing
 
 Columns = str | Sequence[str]
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics.accumulators.arrays import Array, as_array
-from streammetrics.accumulators.names import is_missing
+from streammetrics.inputs.arrays import Array, as_array
+from streammetrics.inputs.names import is_missing
 
 Duration = float | datetime.timedelta | np.timedelta64
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.accumulators.arrays import Array
-from streammetrics.accumulators.checking import Chunk
-from streammetrics.accumulators.settings import Settings
-from streammetrics.accumulators.tally import Tally
+from streammetrics.inputs.arrays import Array
+from streammetrics.inputs.checking import Chunk
+from streammetrics.inputs.settings import Settings
 from streammetrics.limits import check_rows
+from streammetrics.stores.tally import Tally
 
 
 class Rows(NamedTuple):

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from streammetrics.accumulators import names
-from streammetrics.bins import Bins, bins_from_json, bins_to_json, default_bins, edge_of
+from streammetrics.binning.bins import Bins, bins_from_json, bins_to_json, default_bins, edge_of
+from streammetrics.inputs import names
 from streammetrics.limits import MAX_CELLS, MAX_CLASSES
 from streammetrics.locks import cached
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 from dateutil import parser
 
-from streammetrics.accumulators.arrays import Array
-from streammetrics.cli.cells import AmbiguousCellError, Parsed, as_text, by_distinct, if_any
-from streammetrics.monitor.clock import epoch_seconds
+from streammetrics.inputs.arrays import Array
+from streammetrics.inputs.clock import epoch_seconds
+from streammetrics.tables.cells import AmbiguousCellError, Parsed, as_text, by_distinct, if_any
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/. -])(\d{1,2})\2(\d{4}|\d{2})\b(?!:)")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d(\d\d){0,3}")

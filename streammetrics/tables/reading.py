@@ -16,9 +16,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from streammetrics.cli.delimited import read_delimited
-from streammetrics.cli.files import STDIN
-from streammetrics.cli.header import Block, locate, normalised
+from streammetrics.tables.delimited import read_delimited
+from streammetrics.tables.header import STDIN, Block, locate, normalised
 
 _PARQUET_ROWS = 1 << 18
 _JSON_ROWS = 1 << 16

@@ -9,21 +9,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streammetrics.accumulators.arrays import Array
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.comparing import compare
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.summary import BOUNDED
-from streammetrics.bins import Bins
-from streammetrics.cli import cells
-from streammetrics.cli.files import STDIN
-from streammetrics.cli.header import Block
-from streammetrics.cli.reading import read_blocks
-from streammetrics.cli.times import Period, Times
+from streammetrics.binning.bins import Bins
+from streammetrics.inputs.arrays import Array
 from streammetrics.limits import MAX_WEIGHT
-from streammetrics.report.findings import Findings, Parts, unfold
+from streammetrics.tables import cells
+from streammetrics.tables.header import STDIN, Block
+from streammetrics.tables.reading import read_blocks
+from streammetrics.tables.times import Period, Times
 
 _BUCKETS = 100
 _MOST_PERIODS = 10_000
@@ -72,7 +70,7 @@ class Evaluation:
         self._binary_labels = cells.BinaryLabels(request.pos_label)
         self._rows = self._ragged = 0
         self._source = ""
-        self._notes: tuple[str, ...] = ()
+        self.notes: tuple[str, ...] = ()
         whole = Segments(self.template, request.max_segments) if request.by else self.template
         self._states: dict[str, Any] = {name: whole.empty() for name in self._names}
         self._periods = {name: Segments(self.template, _MOST_PERIODS) for name in self._names}
@@ -142,7 +140,7 @@ class Evaluation:
             problem = _bad_cell(block, name, row, f"expected {expected}")
             if not request.skip_invalid:
                 raise ValueError(f"{problem}. --skip-invalid leaves such rows out")
-            self._notes = self._notes or (f"The first bad cell: {self._source}: {problem}.",)
+            self.notes = self.notes or (f"The first bad cell: {self._source}: {problem}.",)
             # A NaN has every model skip the row, so that they stay paired.
             scores = [np.where(bad, np.nan, values.T).T for values in scores]
         for name, values in zip(self._names, scores, strict=True):
@@ -193,12 +191,10 @@ class Evaluation:
                 state._retune(state._settings.with_on_invalid("raise"))
         return self._states
 
-    def parts(self, name: str) -> Parts:
-        return unfold(self._states[name])._replace(
-            periods=list(self._periods[name].items()), notes=self._notes
-        )
+    def periods(self, name: str) -> list[tuple[float, Any]]:
+        return list(self._periods[name].items())
 
-    def differences(self) -> list[Findings]:
+    def differences(self) -> list[dict[str, Any]]:
         """Each later model against the first."""
         baseline, *others = self._names
         if self._states[baseline].count < 2:

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streammetrics.accumulators.arrays import Array
-from streammetrics.cli.header import normalised
+from streammetrics.inputs.arrays import Array
+from streammetrics.tables.header import normalised
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 _TRUTH = {"true": "1", "yes": "1", "false": "0", "no": "0"}

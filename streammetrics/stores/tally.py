@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streammetrics import kernels
-from streammetrics.accumulators.settings import Settings
+from streammetrics.inputs.settings import Settings
 from streammetrics.limits import MAX_ROWS, check_rows
 
 Cells = NDArray[np.int64]

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from streammetrics.accumulators.arrays import Array, as_array, as_numbers
-from streammetrics.accumulators.settings import Settings
+from streammetrics.inputs.arrays import Array, as_array, as_numbers
+from streammetrics.inputs.settings import Settings
 
 Shape = tuple[int, ...]
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streammetrics.accumulators.settings import Settings
-from streammetrics.accumulators.tally import Tally
+from streammetrics.inputs.settings import Settings
 from streammetrics.limits import MAX_ROWS, MAX_WEIGHT
-from streammetrics.storage import Arrays
+from streammetrics.shards.container import Arrays
+from streammetrics.stores.tally import Tally
 
 _WEIGHTED, _RESCALED = 1, 2
 _MOST_WEIGHT = MAX_WEIGHT * 1e40

@@ -5,6 +5,8 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+STDIN = "-"
+
 
 class Block(NamedTuple):
     """Some rows of a file, as Arrow columns under the names that were asked for."""

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streammetrics.accumulators.batch import line_up
-from streammetrics.accumulators.settings import Settings
-from streammetrics.accumulators.tally import Tally
+from streammetrics.inputs.batch import line_up
+from streammetrics.inputs.settings import Settings
 from streammetrics.limits import MAX_WEIGHT
+from streammetrics.stores.tally import Tally
 
 FAULTS = ("an unknown or missing label", "a NaN score", "a negative or non-finite weight")
 

@@ -1,0 +1,1 @@
+"""The grid and the levels: which cell a score falls in."""

@@ -1,0 +1,1 @@
+"""From whatever users hold to checked rows."""

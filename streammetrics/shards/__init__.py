@@ -1,0 +1,1 @@
+"""The shard file, its versions and its migrations."""

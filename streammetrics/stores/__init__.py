@@ -1,0 +1,1 @@
+"""Counts per cell: adding, merging and coarsening them."""
