@@ -2,10 +2,11 @@
 
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.comparing import compare
-from streammetrics.accumulators.mergeable import from_bytes, load, merge
+from streammetrics.accumulators.mergeable import merge
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.segments import Segments
+from streammetrics.accumulators.stored import from_bytes, load
 from streammetrics.binning.bins import Bins
 from streammetrics.monitor.decay import Decay
 from streammetrics.monitor.folder import load_folder
@@ -14,12 +15,14 @@ from streammetrics.monitor.snapshots import Snapshots
 from streammetrics.monitor.unlabelled import ScoreHistogram, drift, estimate
 from streammetrics.monitor.window import Window
 from streammetrics.readouts.confusion import Confusion
+from streammetrics.readouts.warning import BinningWarning
 from streammetrics.threads import set_max_threads
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BinaryMetrics",
+    "BinningWarning",
     "Bins",
     "Confusion",
     "Decay",

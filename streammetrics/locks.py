@@ -9,7 +9,7 @@ import logging  # noqa: F401 (see the end of this file)
 import os
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
 
 _Value = TypeVar("_Value")
 
@@ -23,24 +23,28 @@ _POOL = [threading.RLock() for _ in range(64)]
 _in_order: list[_Lock] = [*_POOL]
 _held: list[_Lock] = []
 
-next_lock = itertools.cycle(_POOL).__next__
+_turns = itertools.count()
+
+
+def next_lock() -> "threading.RLock":
+    return _POOL[next(_turns) % len(_POOL)]
 
 
 class cached(Generic[_Value]):
     """`functools.cached_property` without the lock that it has in Python 3.11, which a fork can
     leave held."""
 
-    def __init__(self, compute: Callable[[Any], _Value]) -> None:
+    def __init__(self, compute: Callable[..., _Value]) -> None:
         self._compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> _Value:
+    def __get__(self, instance: object, owner: type | None = None) -> _Value:
         if instance is None:
             return self  # type: ignore[return-value]
         return vars(instance).setdefault(self._compute.__name__, self._compute(instance))  # type: ignore[no-any-return]
 
     if TYPE_CHECKING:
 
-        def __set__(self, instance: Any, value: _Value) -> None: ...
+        def __set__(self, instance: object, value: _Value) -> None: ...
 
 
 def hold_across_fork(lock: _Lock) -> None:

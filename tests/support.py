@@ -12,6 +12,9 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
+from streammetrics.accumulators.base import tally_of
+from streammetrics.accumulators.mergeable import state_of
+from streammetrics.stores.dense import DenseStore
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -63,6 +66,24 @@ def draw(kind="binary", rows=500, seed=0):
 
 def bin_of(metrics, scores):
     return np.searchsorted(metrics.bins.edges, np.asarray(scores, np.float64), side="right")
+
+
+def grid_counts(metrics):
+    """Counts shaped (columns, 2, bins)."""
+    tally = tally_of(metrics)
+    return DenseStore.copy_of(tally.store, tally.weighted).counts
+
+
+def cells(obj):
+    """Each tally's level and cells, as plain values. `==` sees only the grid."""
+    stores = [tally.store for tally in state_of(obj).tallies()]
+    return [
+        (
+            store.level,
+            *(a.tolist() for a in (store.cells.starts, store.cells.keys, *store.cells.counts)),
+        )
+        for store in stores
+    ]
 
 
 def assert_close(a, b):

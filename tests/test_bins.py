@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import streammetrics as sm
 from streammetrics import kernels
-from streammetrics.binning.bins import compact_bins, default_bins
+from streammetrics.binning.bins import compact_bins, default_bins, edges_of
 from streammetrics.kernels.locate import locate
 
 LAYOUTS = {
@@ -31,11 +31,12 @@ LAYOUTS = {
 def assert_binned_as_edges_say(bins, scores):
     expected = np.searchsorted(bins.edges, scores.astype(np.float64), side="right")
     found = np.empty(len(scores), np.uint32)
-    locate(scores, bins._plan, bins._table, found)
+    plan, table = edges_of(bins).plan, edges_of(bins).table
+    locate(scores, plan, table, found)
     np.testing.assert_array_equal(found, expected)
     counts = np.zeros(2 * len(bins), np.int64)
     labels = np.zeros(len(scores), np.uint8)
-    kernels.count_binary(labels, scores, None, None, None, bins._plan, bins._table, counts, True)
+    kernels.count_binary(labels, scores, None, None, None, plan, table, counts, None)
     np.testing.assert_array_equal(counts, np.bincount(expected, minlength=len(counts)))
 
 

@@ -12,6 +12,7 @@ from pytest import approx
 
 import streammetrics as sm
 from streammetrics.accumulators.base import read
+from streammetrics.readouts.catalog import names_for
 from tests.support import binary, draw, filled, python
 
 Y = [0, 0, 1, 1]
@@ -110,7 +111,7 @@ def test_billions_of_rows_read_as_few_do():
     for _ in range(9):
         large = sm.merge([large] * 10)
     assert (large.positives, large.negatives) == (5_000_000_000, 5_000_000_000)
-    for name in set(small._READOUTS) - {"count", "average_precision_low"}:
+    for name in set(names_for("binary")) - {"count", "average_precision_low"}:
         assert read(large, name) == approx(read(small, name)), name
     assert large.roc_auc(0.3) == approx(small.roc_auc(0.3))
     assert large.best_threshold("mcc").threshold == small.best_threshold("mcc").threshold

@@ -270,7 +270,10 @@ def test_save_merge_and_show(run):
     assert sm.load("all") == binary(Y, S)
     from_tables = parsed(run("eval", "part*.csv", *BINARY, "--json"))
     assert parsed(run("show", "all", "--json")) == parsed(run("show", ".", "--json")) == from_tables
-    assert "rounded down" in run("show", "all", "--threshold", S[0]).out
+    at_first = parsed(run("show", "all", "--threshold", S[0], "--json"))["confusion"]
+    assert at_first["tp"] + at_first["fp"] == np.sum(S[0] <= S)
+    binary(Y, S, exact=False).save("binned")
+    assert "rounded down" in run("show", "binned", "--threshold", S[0]).out
     blank("multiclass").save("other")
     for arguments, message in [
         (["show", "all", "./all"], "given twice"),
@@ -388,7 +391,9 @@ def test_help_and_merge_compile_nothing(tmp_path):
 def test_a_difference_that_binning_could_explain_is_flagged(run):
     write(ROWS.assign(shifted=1500 + 3 * S).to_csv())
     options = ["eval", "rows.csv", "--label", "label", "--score", "model score,shifted", "--json"]
-    coarse = parsed(run(*options))["differences"][0]
+    exact = parsed(run(*options))["differences"][0]
+    assert (exact["difference"], exact["within_bounds"]) == (0, False)
+    coarse = parsed(run(*options, "--resolution", "256"))["differences"][0]
     fine = parsed(run(*options, "--resolution", "8192"))["differences"][0]
     assert coarse["within_bounds"]
     assert abs(fine["difference"]) < 0.01 < abs(coarse["difference"])

@@ -9,7 +9,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.threads import usable_threads
-from tests.support import ROOT, draw, python
+from tests.support import ROOT, draw, grid_counts, python
 
 FIRST_USE = """
     import sys, numpy as np, streammetrics as sm
@@ -93,7 +93,7 @@ def test_processes_that_compile_at_once_and_a_crossed_cache(tmp_path):
         assert list(pool.map(first_use, ["f4", "f8"] * 2)) == ["1.0"] * 4
     assert [first_use("f4"), first_use("f8")] == ["1.0"] * 2
     # What a lost race leaves: the index points at code for another dtype.
-    one, other = sorted(tmp_path.rglob("binary.count_binary*.nbc"))[:2]
+    one, other = sorted(tmp_path.rglob("binary.sift_binary*.nbc"))[:2]
     other.write_bytes(one.read_bytes())
     assert [first_use("f4"), first_use("f8")] == ["1.0"] * 2
 
@@ -125,6 +125,8 @@ def test_ten_billion_rows_in_flat_memory():
         m.update(y, s)
         sizes.append(resident())
     cells = np.searchsorted(m.bins.edges, s, side="right") + y * len(m.bins)
-    np.testing.assert_array_equal(m._tally.dense, 1000 * np.bincount(cells, None, 2 * len(m.bins)))
+    np.testing.assert_array_equal(
+        grid_counts(m).ravel(), 1000 * np.bincount(cells, None, 2 * len(m.bins))
+    )
     assert m.count == 10**10
     assert max(sizes) - sizes[10] < 10e6

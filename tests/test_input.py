@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammetrics as sm
-from tests.support import KINDS, assert_close, bin_of, binary, blank, draw, filled
+from tests.support import KINDS, assert_close, bin_of, binary, blank, draw, filled, grid_counts
 
 Y, S = [0, 1, 0, 1, 1, 0], [0.125, 0.25, 0.5, 0.75, 1.0, 0.0]
 
@@ -237,9 +237,9 @@ def test_large_batches_on_threads(order, threads):
     finally:
         sm.set_max_threads(None)
     cells = bin_of(m, s) + y * len(m.bins)
-    np.testing.assert_array_equal(m._tally.dense, np.bincount(cells, None, 2 * len(m.bins)))
+    np.testing.assert_array_equal(grid_counts(m).ravel(), np.bincount(cells, None, 2 * len(m.bins)))
     np.testing.assert_array_equal(
-        weighted._tally.dense, np.bincount(cells, w * mask, 2 * len(m.bins))
+        grid_counts(weighted).ravel(), np.bincount(cells, w * mask, 2 * len(m.bins))
     )
     assert (m.count, weighted.count) == (len(y), mask.sum())
 

@@ -60,7 +60,7 @@ def test_memory_is_bounded_by_capacity():
         ids = np.arange(start, start + 50)
         join.predict(ids, np.full(50, 0.5), time=0)
         join.label([*ids[:40], *-ids[:10] - 1], np.ones(50))
-    tables = join._predictions, join._labels, join._finished
+    tables = join._pairing._tables
     assert all(len(table._by_time) <= 300 for table in tables)
     assert join.matched + join.evicted + join.pending == 20_000
     assert join.unmatched + join.pending_labels == 4000

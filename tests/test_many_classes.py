@@ -5,7 +5,8 @@ from scipy.special import softmax
 from sklearn import metrics as sk
 
 import streammetrics as sm
-from tests.support import bin_of, blank, draw, filled
+from streammetrics.readouts.confusion import point_at
+from tests.support import bin_of, blank, draw, filled, grid_counts
 
 AVERAGES = ["macro", "weighted", "micro", None]
 RATES = {
@@ -88,7 +89,7 @@ def test_an_ignored_class_is_in_no_average_and_predicting_it_is_a_miss():
         for name, oracle in RATES.items():
             expected = oracle(y[kept], s.argmax(1)[kept], labels=[1, 2], average=average)
             assert getattr(m, name)(average) == approx(expected)
-        exact = sk.roc_auc_score(np.eye(3)[y][kept, 1:], bin_of(m, s)[kept, 1:], average=average)
+        exact = sk.roc_auc_score(np.eye(3)[y][kept, 1:], s[kept, 1:], average=average)
         assert m.roc_auc(average) == approx(exact)
 
 
@@ -134,7 +135,7 @@ def test_multilabel_thresholds():
     assert m.f1(threshold=cuts) == approx(sk.f1_score(y, s >= cuts, average="macro"))
     assert m.accuracy(0.7) == approx(1 - sk.hamming_loss(y, s >= 0.7))
     assert m.compute()["threshold"] == 0.2
-    assert m.confusion(0.123)._at(1) == m[1].confusion(0.123)
+    assert point_at(m.confusion(0.123), 1) == m[1].confusion(0.123)
     with pytest.raises(ValueError, match="each of the 3"):
         m.f1(threshold=[0.1, 0.2])
 
@@ -147,9 +148,10 @@ def test_macro_auc_on_the_default_grids(classes, rows, seed):
     logits = 3 * rng.normal(size=(rows, classes)) + 6 * np.eye(classes)[y]
     for s, tolerance in [(softmax(logits, axis=1).astype(np.float32), 1e-4), (logits * 1e9, 1)]:
         m = filled(sm.MulticlassMetrics(classes), y, s)
-        exact = np.mean([(s[y == c, c, None] > s[y != c, c]).mean() for c in np.unique(y)])
+        pairs = (np.sign(s[y == c, c, None] - s[y != c, c]) for c in np.unique(y))
+        exact = np.mean([(signs.mean(dtype=float) + 1) / 2 for signs in pairs])
         assert m.roc_auc() == approx(exact, abs=tolerance)
-        assert m.roc_auc_bounds()[0] <= exact <= m.roc_auc_bounds()[1]
+        assert m.roc_auc_bounds()[0] - 1e-15 <= exact <= m.roc_auc_bounds()[1] + 1e-15
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -162,4 +164,4 @@ def test_every_count_of_many_columns(kind, columns, weighted):
     m = filled(kind(columns, thresholds=[0.3, 0.7]), hot, s, sample_weight=w)
     expected = np.zeros((columns, 2, len(m.bins)))
     np.add.at(expected, (np.arange(columns), hot, bin_of(m, s)), w[:, None] if weighted else 1)
-    np.testing.assert_array_equal(m._histograms(), expected)
+    np.testing.assert_array_equal(grid_counts(m), expected)

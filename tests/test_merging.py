@@ -78,7 +78,7 @@ def test_copies_are_independent(duplicate):
     assert (m.count, twin.count) == (500, 1002)
     twin.reset()
     assert twin == m.empty()
-    assert twin.nbytes == m.nbytes
+    assert twin.nbytes == 0
 
 
 def test_counts_cannot_wrap():

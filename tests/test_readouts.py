@@ -9,6 +9,7 @@ from scipy import optimize, stats
 from sklearn import metrics as sk
 
 import streammetrics as sm
+from streammetrics.readouts.confusion import point_at
 from tests.support import bin_of, binary, draw
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -28,9 +29,9 @@ def samples(draw):
 
 LAYOUTS = st.sampled_from(
     [
-        {},
+        {"exact": False},
         {"bins": COARSE},
-        {"thresholds": [0.7]},
+        {"exact": False, "thresholds": [0.7]},
         {"bins": sm.Bins.uniform(10), "thresholds": [0.7]},
     ]
 )
@@ -72,7 +73,7 @@ def test_bounds_hold_the_exact_values(sample, layout):
 
 
 def test_bounds_close_where_no_bin_is_shared():
-    m = binary(draw()[0], np.arange(500))
+    m = binary(draw()[0], np.arange(500), exact=False)
     assert np.ptp(m.roc_auc_bounds()) < 1e-11
     assert np.ptp(m.average_precision_bounds()) < 1e-11
 
@@ -99,12 +100,13 @@ def test_every_point_of_the_sweep_comes_back(sample, layout):
     points = m.sweep()
     for i, threshold in enumerate(points.threshold):
         c = m.confusion(threshold)
-        assert (c, c.uncertain) == (points._at(i), 0)
+        assert (c, c.uncertain) == (point_at(points, i), 0)
 
 
-def test_infinite_thresholds():
-    m = binary([0, 1], [-np.inf, np.inf])
-    assert (m.confusion(np.inf).tp, m.confusion(-np.inf).fp) == (0, 1)
+@pytest.mark.parametrize("exact", [False, True])
+def test_infinite_thresholds(exact):
+    m = binary([0, 1], [-np.inf, np.inf], exact=exact)
+    assert (m.confusion(np.inf).tp, m.confusion(-np.inf).fp) == (exact, 1)
     assert m.sweep().threshold[-1] == -np.inf
 
 

@@ -91,7 +91,7 @@ def test_prometheus_scrapes_the_auc_of_all_workers(tmp_path):
         address = f"127.0.0.1:{free_port()}"
         flags = [
             "--config.file=config.yml",
-            "--container.tsdb.path=db",
+            "--storage.tsdb.path=db",
             f"--web.listen-address={address}",
         ]
         with running(program("prometheus"), *flags, cwd=tmp_path):

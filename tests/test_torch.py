@@ -3,6 +3,7 @@ import io
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,8 @@ import torch
 from torchmetrics import MetricCollection, MetricTracker
 
 import streammetrics as sm
+from streammetrics.accumulators.base import tally_of
+from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.integrations.device_counts import DeviceCounts, edges_as
 from streammetrics.integrations.torch import TorchMetric, all_reduce
 from tests.support import KINDS, ROOT, assert_close, binary, blank, draw, filled, free_port
@@ -33,7 +36,9 @@ def by_tensors(template, device, y, s, sample_weight=None, mask=None):
 
 
 def by_kernels(template, y, s, **keywords):
-    return filled(filled(template.empty(), y, s, **keywords), y, s, **keywords)
+    """The host's path, on the grid as the accelerator's is."""
+    binned = like(template, tally_of(template).retuned(replace(settings_of(template), exact=False)))
+    return filled(filled(binned, y, s, **keywords), y, s, **keywords)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -97,7 +102,7 @@ def test_an_update_on_a_device_never_reads_a_value(kind):
 
 @GPU
 def test_an_update_on_a_gpu_never_synchronises():
-    counts, y, s = DeviceCounts(WHOLE._settings, torch.device("cuda")), Y.cuda(), S.cuda()
+    counts, y, s = DeviceCounts(settings_of(WHOLE), torch.device("cuda")), Y.cuda(), S.cuda()
     torch.cuda.set_sync_debug_mode("error")
     try:
         counts.update(y, s, None, None)
@@ -128,12 +133,12 @@ def test_compute_is_one_scalar_tensor():
 
 def test_forward_returns_the_batch_value_keeps_the_state_and_survives_a_bad_batch():
     metric = filled(TorchMetric(sm.BinaryMetrics()), S[:100], Y[:100])
-    counts = metric.local._tally.dense
+    counts = metric.local
     assert metric(S[100:], Y[100:]).item() == binary(Y[100:], S[100:]).roc_auc()
     with pytest.raises(ValueError, match="nan"):
         metric(S * torch.nan, Y)
     assert metric.local == WHOLE
-    assert metric.local._tally.dense is counts
+    assert metric.local is counts
 
 
 def test_a_collection_shares_only_equal_streams_and_counts_each_batch_once():

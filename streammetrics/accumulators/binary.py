@@ -1,29 +1,47 @@
 """Metrics for two classes."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from functools import partial
+from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
 from streammetrics.accumulators import summary
-from streammetrics.accumulators.base import Metrics, Statistic, read, single_cell
-from streammetrics.accumulators.binary_counting import count_in_chunks, count_in_place
+from streammetrics.accumulators.base import (
+    Metrics,
+    Statistic,
+    computed,
+    look,
+    quiet,
+    read,
+    tally_of,
+)
+from streammetrics.accumulators.binary_counting import count_directly
+from streammetrics.accumulators.mergeable import holder_of, like, lined_up
+from streammetrics.aliases import Labels, Numbers
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.arrays import as_array
-from streammetrics.inputs.settings import OnInvalid, configure
-from streammetrics.readouts import calibration, curves, intervals, ranking
-from streammetrics.readouts.confusion import RATES, Confusion, ratio
-from streammetrics.stores.tally import Tally
+from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
+from streammetrics.inputs.tasks import Binary
+from streammetrics.readouts import calibration, catalog, curves, intervals
+from streammetrics.readouts.confusion import Confusion
+from streammetrics.readouts.histogram import Histogram
+from streammetrics.readouts.reading import Reading
+
+_Result = TypeVar("_Result")
 
 
 class BinaryMetrics(Metrics, stored_as="binary"):
-    """Two score histograms, from which every ranking and threshold metric can be read.
+    """The scores of positives and of negatives, from which every metric can be read.
 
     A row is predicted positive when ``score >= threshold``. An undefined value is NaN.
 
     Args:
-        bins: The default, ``Bins.auto()``, suits any real scores.
-        thresholds: Where counts must be exact. The first is the default threshold.
+        exact: None keeps up to 65,536 distinct scores exactly, and then the finest cells that fit.
+            True keeps them all, in memory that grows. False, the default with `bins`, only bins.
+        bins: The grid. The default is ``Bins.auto()``.
+        thresholds: Where counts must stay exact. The first is the default threshold.
         pos_label: The positive label; all others are negative. Without it, labels are 0 and 1.
         ignore_label: Rows with this label are left out.
         from_logits: Makes the default threshold 0, and calibration apply the sigmoid.
@@ -32,21 +50,16 @@ class BinaryMetrics(Metrics, stored_as="binary"):
 
     >>> m = BinaryMetrics()
     >>> m.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
-    >>> m.roc_auc(), m.confusion(0.5).recall
-    (0.75, 0.5)
+    >>> m.roc_auc(), m.confusion(0.5).recall, m.is_exact
+    (0.75, 0.5, True)
     """
-
-    _READOUTS = (
-        *dict.fromkeys((*summary.HEADLINES, "threshold", "prevalence", *RATES)),
-        *("ks", "break_even", "equal_error_rate", "brier", "log_loss", "normalized_entropy"),
-        *("calibration_error", "calibration_ratio"),
-    )
 
     def __init__(
         self,
         *,
+        exact: bool | None = None,
         bins: Bins | None = None,
-        thresholds: float | Iterable[float] = (),
+        thresholds: Thresholds = (),
         pos_label: Hashable = None,
         ignore_label: Hashable = None,
         from_logits: bool = False,
@@ -54,7 +67,8 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         on_invalid: OnInvalid = "raise",
     ) -> None:
         settings = configure(
-            "binary",
+            Binary,
+            exact=exact,
             bins=bins,
             thresholds=thresholds,
             pos_label=pos_label,
@@ -66,104 +80,107 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         super().__init__(settings)
 
     def update(
-        self, y_true: Any, y_score: Any, *, sample_weight: Any = None, mask: Any = None
+        self,
+        y_true: Labels,
+        y_score: Numbers,
+        *,
+        sample_weight: Numbers | None = None,
+        mask: Numbers | None = None,
     ) -> None:
         """Count a batch, or one row. A bad batch raises ValueError and changes nothing.
 
         Labels and scores share any shape, and each element is a row. `sample_weight` and `mask`
         align with the leading axes; rows whose mask is false are left out unchecked.
         """
-        if sample_weight is None and mask is None and isinstance(y_score, float):
-            with self._lock:
-                cell = single_cell(self._settings, y_true, y_score)
-                if cell is not None:
-                    return self._tally.add_one(cell)
+        holder = holder_of(self)
+        plain = isinstance(y_score, float) and sample_weight is None and mask is None
+        if plain and holder.add_one(y_true, y_score):
+            return
         labels, scores = as_array(y_true, "y_true"), as_array(y_score, "y_score")
         weights = None if sample_weight is None else as_array(sample_weight, "sample_weight")
         mask = None if mask is None else as_array(mask, "mask")
-        with self._lock:
-            if count_in_place(self._tally, labels, scores, weights, mask):
-                return None
-        batch = self._line_up(labels, scores, weights, mask)
-        with self._lock:
-            return count_in_chunks(self._tally, batch)
+        if not count_directly(holder, labels, scores, weights, mask):
+            holder.add(lined_up(self, labels, scores, weights, mask))
 
-    def _occupied(self) -> curves.Histogram:
-        with self._lock:
-            return curves.occupied(self._histograms()[0], self.bins.edges, self.thresholds)
+    def _along(self, curve: Callable[[Histogram], _Result], judged_by: str | None) -> _Result:
+        """Apply a function to the cells. `judged_by` is the read-out whose warning applies."""
+
+        def histogram(reading: Reading) -> Histogram:
+            if judged_by and reading.tally.store.level and not reading.settings.bins_chosen:
+                catalog.CATALOG[judged_by].of(reading)
+            return reading.histogram
+
+        return curve(look(self, histogram))
+
+    def _forecasts(self) -> calibration.Forecasts:
+        found: calibration.Forecasts = look(self, lambda r: r.forecasts)
+        return found
 
     @property
-    def positives(self) -> Any:
+    def positives(self) -> float:
         """The number of positive rows, or their total weight."""
-        with self._lock:
-            return self._histograms()[0, 1].sum().item()
+        return look(self, partial(Reading.totals, side=1)).item()  # type: ignore[no-any-return]
 
     @property
-    def negatives(self) -> Any:
+    def negatives(self) -> float:
         """The number of negative rows, or their total weight."""
-        with self._lock:
-            return self._histograms()[0, 0].sum().item()
+        return look(self, partial(Reading.totals, side=0)).item()  # type: ignore[no-any-return]
 
     def roc_auc(self, max_fpr: float | None = None) -> float:
-        """The chance that a positive outranks a negative, with rows in one bin counting half.
+        """The chance that a positive outranks a negative, with rows in one cell counting half.
 
         With `max_fpr`, the area up to that rate, standardised as in scikit-learn.
         """
         if max_fpr is None or max_fpr == 1:
-            with self._lock:
-                return ranking.single_roc_auc(self._in_rank_order())
+            return read(self, "roc_auc")
         if not 0 < max_fpr < 1:
             raise ValueError(f"max_fpr must be above 0 and at most 1; got {max_fpr!r}")
-        return curves.partial_auc(self._occupied(), max_fpr)
+        area = partial(curves.partial_auc, max_fpr=max_fpr)
+        return look(self, catalog.Readout("", "Partial AUC", lambda r: r.in_any_order(area)).of)
 
     def average_precision(self) -> float:
         """The mean precision at the positives' scores: the PR curve's area, in steps."""
-        return self._ranking()["average_precision"]
-
-    def _ranking(self) -> dict[str, float]:
-        with self._lock:
-            found, _ = ranking.bounded_metrics(self._in_rank_order())
-        return {name: value.item() for name, value in found.items()}
+        return read(self, "average_precision")
 
     def roc_auc_bounds(self) -> tuple[float, float]:
         """(low, high), which contain the AUC of the unbinned scores."""
-        found = self._ranking()
-        return found["roc_auc_low"], found["roc_auc_high"]
+        return look(self, partial(Reading.bounded, name="roc_auc"))[1:]
 
     def average_precision_bounds(self) -> tuple[float, float]:
         """(low, high), which contain the average precision of the unbinned scores."""
-        found = self._ranking()
-        return found["average_precision_low"], found["average_precision_high"]
+        return look(self, partial(Reading.bounded, name="average_precision"))[1:]
 
     def roc_curve(self) -> curves.RocCurve:
         """(fpr, tpr, thresholds), from a threshold of +inf downwards."""
-        return curves.roc_curve(self._occupied())
+        return self._along(curves.roc_curve, "roc_auc")
 
     def pr_curve(self) -> curves.PrCurve:
         """(precision, recall, thresholds), upwards; a last point (1, 0) has no threshold."""
-        return curves.pr_curve(self._occupied())
+        return self._along(curves.pr_curve, "average_precision")
 
     def det_curve(self) -> curves.DetCurve:
         """(fpr, fnr, thresholds), upwards, over the stretch where both errors occur."""
-        return curves.det_curve(self._occupied())
+        return self._along(curves.det_curve, "roc_auc")
 
     def gain_curve(self) -> curves.GainCurve:
         """(flagged, recall, thresholds): the share of positives found in each top share of rows."""
-        return curves.gain_curve(self._occupied())
+        return self._along(curves.gain_curve, "roc_auc")
 
     def confusion(self, threshold: float | None = None) -> Confusion:
-        """Counts for ``score >= threshold``. An undeclared threshold is rounded down to an edge."""
-        with self._lock:
-            chosen = self._settings.default_threshold if threshold is None else float(threshold)
-            return curves.confusion(self._occupied(), self.bins.edges, self.thresholds, chosen)
+        """Counts for ``score >= threshold``.
+
+        Unless `is_exact`, an undeclared threshold is rounded down to the edge of a cell.
+        """
+        point: Confusion = look(self, lambda r: r.confusion, threshold)
+        return point
 
     def sweep(self) -> Confusion:
-        """A Confusion of arrays: one entry per occupied bin, from the highest threshold down."""
-        return curves.sweep(self._occupied())
+        """A Confusion of arrays: one entry per occupied cell, from the highest threshold down."""
+        return self._along(curves.sweep, None)
 
     def best_threshold(
         self,
-        metric: str | Callable[[Confusion], Any] = "f1",
+        metric: str | curves.Objective = "f1",
         min_precision: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
@@ -177,52 +194,42 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> m.best_threshold("recall", min_precision=0.6).threshold
         0.25
         """
-        return curves.best_threshold(self._occupied(), metric, min_precision, min_recall, max_fpr)
+        limits = min_precision, min_recall, max_fpr
+        return self._along(lambda cells: curves.best_threshold(cells, metric, *limits), "roc_auc")
 
     def break_even(self) -> float:
-        """The precision at which it equals recall, interpolated within a bin."""
-        return curves.break_even(self._occupied())
+        """The precision at which it equals recall, interpolated within a cell."""
+        return read(self, "break_even")
 
     def equal_error_rate(self) -> float:
         """The false positive rate at which it equals the false negative rate, interpolated."""
-        return curves.equal_error_rate(self._occupied())
+        return read(self, "equal_error_rate")
 
     def ks(self) -> float:
         """The Kolmogorov-Smirnov distance between the two classes' scores."""
-        return curves.ks(self._occupied())
+        return read(self, "ks")
 
     def with_prevalence(self, prevalence: float) -> "BinaryMetrics":
         """The same model where this share of rows is positive. All NaN if a class is unseen."""
         if not 0 < prevalence < 1:
             raise ValueError(f"prevalence must be between 0 and 1; got {prevalence!r}")
-        with self._lock:
-            counts = self._histograms()[0]
-            sides = counts.sum(axis=1, keepdims=True, dtype=np.float64)
-            wanted = sides.sum() * np.array([[1 - prevalence], [prevalence]])
-            counts = counts / sides * wanted if sides.all() else np.zeros(counts.shape)
-            tally = Tally.of_array(self._settings, counts, self._tally.rows)
-            tally.skipped, tally.rescaled = self._tally.skipped, True
-        return self._of(tally)._publish()
-
-    def _why_not_a_sample(self) -> str | None:
-        if self._tally.rescaled:
-            return "these counts are decayed, rebalanced or estimated"
-        if self._tally.weighted and not self._settings.frequency_weights:
-            return (
-                "these are weighted. If the weights are repeat counts, set frequency_weights=True"
-            )
-        return None
+        tally = tally_of(self)
+        sides = np.concatenate([Reading(tally).totals(side) for side in (0, 1)], dtype=np.float64)
+        wanted = sides.sum() * np.array([1 - prevalence, prevalence])
+        return like(
+            self, tally.scaled(1 / sides).scaled(wanted) if sides.all() else tally.scaled(0)
+        )
 
     def _sample(self, level: float) -> "BinaryMetrics":
         intervals.check_level(level)
         sample = self.copy()
-        if reason := sample._why_not_a_sample():
+        if reason := look(sample, Reading.why_not_a_sample):
             raise ValueError(f"intervals need counts of independent rows, but {reason}")
         return sample
 
     def roc_auc_interval(self, level: float = 0.95) -> intervals.Interval:
-        """(low, high): DeLong's confidence interval around the binned AUC."""
-        return intervals.delong(self._sample(level)._occupied(), level)
+        """(low, high): DeLong's confidence interval around `roc_auc()`."""
+        return self._sample(level)._along(partial(intervals.delong, level=level), "roc_auc")
 
     def bootstrap(
         self,
@@ -236,18 +243,14 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         if resamples < 2:
             raise ValueError(f"resamples must be at least 2; got {resamples!r}")
         sample = self._sample(level)
-        cells, counts = sample._tally.entries()
-        rows, values = round(counts.sum().item()), np.full(resamples, np.nan)
-        read(sample, statistic)  # An unknown name fails even with no rows.
-        generator, shares = np.random.default_rng(seed), ratio(counts, counts.sum())
-        for i in range(resamples if rows else 0):
-            drawn = np.zeros(sample._settings.cells, np.int64)
-            drawn[cells] = generator.multinomial(rows, shares)
-            values[i] = read(self._of(Tally.of_array(sample._settings, drawn, rows)), statistic)
-        return intervals.percentiles(values, level)
-
-    def _forecasts(self) -> calibration.Forecasts:
-        return calibration.forecasts(self._occupied(), self._settings.from_logits)
+        read(sample, statistic)  # An unknown name fails even with no rows; wide bounds warn once.
+        tally, values = tally_of(quiet(sample)), []
+        draws = intervals.resampled(tally.store, np.random.default_rng(seed))
+        for store in islice(draws, resamples):
+            drawn = tally.holding(store)
+            drawn.rows, drawn.weighted = sum(int(side.sum()) for side in store.cells.counts), False
+            values.append(read(like(self, drawn), statistic))
+        return intervals.percentiles(np.array(values), level)
 
     def calibration_curve(
         self, n_bins: int = 10, strategy: str = "uniform"
@@ -278,23 +281,18 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """Log loss over that of always predicting the prevalence."""
         return calibration.normalized_entropy(self._forecasts())
 
-    def compute(self, threshold: float | None = None) -> dict[str, Any]:
-        """Return the headline metrics as a flat dict of plain numbers, for loggers."""
-        with self._lock:
-            values: dict[str, Any] = {"count": self.count} | self._ranking()
-            point = self.confusion(threshold)
-        values |= {name: getattr(point, name) for name in (*summary.RATES, "threshold")}
-        positives = point.tp + point.fn
-        return values | {"prevalence": ratio(positives, positives + point.fp + point.tn)}
+    def compute(
+        self, threshold: float | None = None, *, metrics: Iterable[str] | None = None
+    ) -> dict[str, float]:
+        """Return the headline metrics, or the named ones, as a flat dict of plain numbers.
+
+        >>> m = BinaryMetrics()
+        >>> m.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+        >>> m.compute(metrics=["roc_auc", "ks"])
+        {'roc_auc': 0.75, 'ks': 0.5}
+        """
+        return computed(self, metrics, threshold)
 
     def summary(self) -> summary.Summary:
         """Return a readable table. Notebooks show it as HTML."""
-        with self._lock:
-            values, point, skipped = self.compute(), self.confusion(), self.skipped
-        title = f"{values['count']:,} rows, prevalence {summary.number(values['prevalence'])}"
-        matrix = [
-            [f"Score >= {point.threshold:.6g}", "Flagged", "Not flagged"],
-            ["Positive", summary.number(point.tp), summary.number(point.fn)],
-            ["Negative", summary.number(point.fp), summary.number(point.tn)],
-        ]
-        return summary.summarize(title, values, [matrix], summary.notes(values, skipped))
+        return look(self, summary.of_binary)

@@ -1,17 +1,20 @@
-"""Feed the binary kernel: straight from the caller's memory where it can, on threads if large."""
+"""Feed the binary kernels: straight from the caller's memory, on threads if there is much of it."""
 
 import threading
-from functools import lru_cache
-from typing import Any
+from collections import deque
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy import ndarray
 
 from streammetrics import kernels
-from streammetrics.inputs.arrays import Array
-from streammetrics.inputs.batch import Batch
-from streammetrics.inputs.checking import checked_chunks
-from streammetrics.limits import MAX_ROWS, check_rows
+from streammetrics.accumulators.holder import Holder
+from streammetrics.aliases import Array
+from streammetrics.inputs.rows import Rows
+from streammetrics.limits import MAX_EXACT_SCORES, check_rows
+from streammetrics.stores.live import LiveTally
 from streammetrics.stores.tally import Tally
 from streammetrics.threads import usable_threads
 
@@ -20,7 +23,25 @@ _BYTES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int8)))
 _LABELS = _FLOATS | _BYTES | frozenset(map(np.dtype, (np.int32, np.int64)))
 _ROWS_PER_THREAD = 1 << 20
 _ROWS_PER_TURN = 1 << 17
-_ROWS_PER_CHUNK = 1 << 16
+# A little over what a tally lets wait, so that the first chunk settles the level.
+_FIRST_CHUNK = 84_000
+_ROWS_PER_CHUNK = 1 << 19
+
+
+class _UnusualError(Exception):
+    """The batch needs the general path, which skips a bad row or names it."""
+
+
+class _Columns(NamedTuple):
+    labels: Array
+    scores: Array
+    weights: Array | None
+    mask: Array | None
+    ignored: float | None
+
+    def part(self, start: int, length: int) -> "_Columns":
+        span = slice(start, start + length)
+        return _Columns._make([*(a if a is None else a[span] for a in self[:4]), self.ignored])
 
 
 def _is_ready(array: Array, dtypes: frozenset[np.dtype[np.generic]]) -> bool:
@@ -30,21 +51,20 @@ def _is_ready(array: Array, dtypes: frozenset[np.dtype[np.generic]]) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _in_dtype(label: Any, dtype: np.dtype[Any]) -> Any:
+def _in_dtype(label: object, dtype: np.dtype[np.generic]) -> float | None:
     """Return the label as such an array would hold it, or None if none can."""
     if isinstance(label, int | float) and abs(label) < 2**63:
         with np.errstate(all="ignore"):
             held = np.array(label).astype(dtype)[()]
         if held == label:
-            return held
+            return held  # type: ignore[return-value]
     return None
 
 
-def count_in_place(
-    tally: Tally, labels: Array, scores: Array, weights: Array | None, mask: Array | None
+def count_directly(
+    holder: Holder[Tally], labels: Array, scores: Array, weights: Array | None, mask: Array | None
 ) -> bool:
     """Count 0/1 labels that line up with their scores. If anything is unusual, only say so."""
-    settings = tally.settings
     if labels.ndim != 1 or scores.ndim != 1 or weights is not None or mask is not None:
         extras = [array for array in (weights, mask) if array is not None]
         if (
@@ -57,78 +77,108 @@ def count_in_place(
             return False
         labels, scores = labels.reshape(-1), scores.reshape(-1)
         weights, mask = (None if a is None else a.reshape(-1) for a in (weights, mask))
-    length, ignored = len(scores), settings.ignore_label
+    length, task = len(scores), holder.task
     if not (
         _is_ready(labels, _LABELS)
         and _is_ready(scores, _FLOATS)
         and len(labels) == length
-        and settings.pos_label is None
-        and tally.rows <= MAX_ROWS - length
+        and task.pos_label is None
     ):
         return False
-    if ignored is not None:
-        ignored = _in_dtype(ignored, labels.dtype)
-    counts = tally.make_dense() if tally.dense is None else tally.dense
-    if length >= _ROWS_PER_THREAD and length >= 8 * len(counts):
-        return _count_apart(tally, (labels, scores, weights, mask), ignored)
-    if weights is not None and not tally.weighted:
-        return False  # The counts may turn to floats only once the batch is known to be good.
-    plan, table = settings.bins._plan, settings.bins._table
-    rows = kernels.count_binary(labels, scores, weights, mask, ignored, plan, table, counts, True)
-    if rows < 0:
-        return False
-    tally.rows += rows
+    ignored = None if task.ignore_label is None else _in_dtype(task.ignore_label, labels.dtype)
+    with holder.lock:
+        if holder.inbox:
+            holder.flush()
+        held = holder.contents
+        if type(held) is LiveTally:
+            small = length < _ROWS_PER_THREAD or length < 8 * len(held.dense.flat)
+            if small and held.roomy and (weights is None or held.weighted):
+                edges, counts = held.settings.edges, held.dense.flat
+                return 0 <= kernels.count_binary(  # noqa: SIM300
+                    labels,
+                    scores,
+                    weights,
+                    mask,
+                    ignored,
+                    edges.plan,
+                    edges.table,
+                    counts,
+                    held.added,
+                )
+        try:
+            if type(held) is Tally and length < _FIRST_CHUNK and not held.known_on_grid:
+                after = held.plus(
+                    _sifted(labels, scores, weights, mask, ignored), True, private=True
+                )
+                if holder.contents is not held:  # A signal handler came in between.
+                    return False
+                holder.contents = after
+            else:
+                columns = _Columns(labels, scores, weights, mask, ignored)
+                holder.replace(partial(_counted, holder, columns))
+        except _UnusualError:
+            return False
     return True
 
 
-def _count_apart(tally: Tally, arrays: tuple[Any, ...], ignored: Any) -> bool:
-    """Count into private arrays, which spares the separate check and lets threads help."""
-    settings, length = tally.settings, len(arrays[0])
-    plan, table, count = settings.bins._plan, settings.bins._table, kernels.count_binary
-    turns = iter(range(0, length, _ROWS_PER_TURN))  # Shared, so a slow core holds no one up.
-    threads = min(usable_threads(), length // max(_ROWS_PER_THREAD, 8 * settings.cells))
-    results: list[Tally] = []
+def _sifted(
+    labels: Array, scores: Array, weights: Array | None, mask: Array | None, ignored: float | None
+) -> Rows:
+    shape = len(scores), 1
+    sides, copy = np.empty(shape, np.bool_), np.empty(shape, scores.dtype)
+    amounts = None if weights is None else np.empty(shape)
+    kept = kernels.sift_binary(labels, scores, weights, mask, ignored, sides, copy, amounts)
+    if kept < 0:
+        raise _UnusualError
+    rows = Rows(sides, copy, amounts)
+    return rows if kept == shape[0] else rows.take(slice(kept)).detached()
 
-    def work() -> None:
-        counts, total = np.zeros(settings.cells, np.int64 if arrays[2] is None else np.float64), 0
-        for start in turns:
-            turn = slice(start, start + _ROWS_PER_TURN)
-            weights, mask = (array if array is None else array[turn] for array in arrays[2:])
-            rows = count(
-                arrays[0][turn], arrays[1][turn], weights, mask, ignored, plan, table, counts, False
-            )
-            if rows < 0:
-                return
-            total += rows
-        results.append(Tally.of_array(settings, counts, total))
 
-    helpers = [threading.Thread(target=work) for _ in range(threads - 1)]
-    for helper in helpers:
-        helper.start()
-    work()
-    for helper in helpers:
+def _counted(holder: Holder[Tally], columns: _Columns, tally: Tally) -> Tally | LiveTally:
+    length, done, chunk = len(columns.scores), 0, _FIRST_CHUNK
+    if tally.settings.exact:
+        if length > MAX_EXACT_SCORES:
+            raise _UnusualError
+        chunk = length  # One sort is faster than many and their merges.
+    while not holder.should_go_live(tally, length - done):
+        tally = tally.plus(_sifted(*columns.part(done, chunk)), True, private=True)
+        done, chunk = done + chunk, _ROWS_PER_CHUNK
+        if done >= length:
+            return tally
+    live = LiveTally(tally, weighted=columns.weights is not None)
+    rows = _count_on_threads(live, columns.part(done, length))
+    if not rows:
+        return LiveTally(tally)  # Weights of no row leave the counts whole numbers.
+    check_rows(live.rows + rows)
+    live.added[0] += rows
+    return live
+
+
+def _count_on_threads(live: LiveTally, columns: _Columns) -> int:
+    """Count into a tally that no one else has yet, which spares the separate check."""
+    edges, length, count = live.settings.edges, len(columns.scores), kernels.count_binary
+    turns = deque(range(0, length, _ROWS_PER_TURN))  # Shared, so a slow core holds no one up.
+    all_turns, counted = len(turns), []
+    threads = length // max(_ROWS_PER_THREAD, 8 * len(live.dense.flat))
+    threads = min(usable_threads(), threads) if threads > 1 else 1
+    arrays = [np.zeros_like(live.dense.flat) for _ in range(threads - 1)]
+
+    def work(counts: Array) -> None:
+        with suppress(IndexError):  # A deque hands out each item once, with or without the GIL.
+            while True:
+                turn = columns.part(turns.popleft(), _ROWS_PER_TURN)
+                counted.append(count(*turn, edges.plan, edges.table, counts, None))
+
+    helpers = [threading.Thread(target=work, args=[counts]) for counts in arrays]
+    try:
+        for helper in helpers:
+            helper.start()
+        work(live.dense.flat)
+    finally:
+        turns.clear()
+    for helper, counts in zip(helpers, arrays, strict=True):
         helper.join()
-    if len(results) < threads:
-        return False
-    for result in results:
-        if result.rows:
-            tally.merge(result)
-    return True
-
-
-def count_in_chunks(tally: Tally, batch: Batch) -> None:
-    """Count any batch, converting a cache-sized piece at a time."""
-    settings = tally.settings
-    plan, table = settings.bins._plan, settings.bins._table
-    check_rows(tally.rows + batch.scores.size)
-    for chunk in checked_chunks(settings, batch, _ROWS_PER_CHUNK):
-        labels, scores = chunk.labels.ravel(), chunk.scores.ravel()
-        weights, mask = (a if a is None else a.ravel() for a in (chunk.weights, chunk.kept))
-        if weights is not None and (mask is None or mask.any()):
-            tally.make_weighted()
-        if tally.weighted or weights is None:
-            counts = tally.make_dense()
-            tally.rows += kernels.count_binary(
-                labels, scores, weights, mask, None, plan, table, counts, False
-            )
-        tally.skipped += 0 if chunk.skipped is None else int(chunk.skipped.sum())
+        live.dense.flat += counts
+    if len(counted) < all_turns or min(counted, default=0) < 0:
+        raise _UnusualError
+    return sum(counted)

@@ -1,13 +1,18 @@
 """Whether one model beats another on the same rows."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators.base import Metrics, Statistic, read
+from streammetrics.accumulators.base import Metrics, Statistic, quiet, read, tally_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.readouts import intervals
+from streammetrics.readouts.reading import Reading
+from streammetrics.stores.tally import Tally
+
+_Model = TypeVar("_Model", bound=Metrics)
 
 
 class Comparison(NamedTuple):
@@ -19,7 +24,7 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    a: Segments[Any], b: Segments[Any], statistic: Statistic = "roc_auc", level: float = 0.95
+    a: Segments[_Model], b: Segments[_Model], statistic: Statistic = "roc_auc", level: float = 0.95
 ) -> Comparison:
     """Compare two models whose Segments split the same rows into the same buckets.
 
@@ -32,8 +37,8 @@ def compare(
     if first.keys() != second.keys():
         raise ValueError(f"the buckets differ in their keys; {remedy}")
     for key, bucket in first.items():
-        mine, theirs = bucket.positives, second[key].positives
-        if bucket.count != second[key].count or not np.allclose(mine, theirs, rtol=1e-9, atol=0):
+        mine, theirs = (Reading(tally).totals(1) for tally in (bucket, second[key]))
+        if bucket.rows != second[key].rows or not np.allclose(mine, theirs, rtol=1e-9, atol=0):
             raise ValueError(f"bucket {key!r} differs in its rows or labels; {remedy}")
     totals = a.total(), b.total()
     difference = read(totals[0], statistic) - read(totals[1], statistic)
@@ -42,14 +47,14 @@ def compare(
             raise ValueError("compare needs at least 2 buckets, and works best with about 100")
         return Comparison(difference, math.nan, math.nan)
 
-    def without(total: Any, bucket: Any) -> float:
-        return read(total._of(total._tally.without(bucket._tally)), statistic)
+    def without(total: Metrics, bucket: Tally) -> float:
+        return read(quiet(total, tally_of(total).less(bucket)), statistic)
 
     rest = [without(totals[0], first[key]) - without(totals[1], second[key]) for key in first]
     return Comparison(difference, *intervals.jackknife(difference, np.array(rest), level))
 
 
-def _buckets(model: Any, argument: str) -> dict[Any, Any]:
+def _buckets(model: Segments[_Model], argument: str) -> dict[Hashable, Tally]:
     if not isinstance(model, Segments) or not isinstance(model.overflow, Metrics):
         raise TypeError(
             f"{argument} must be Segments of an accumulator, updated with key=row_number % 100; "
@@ -57,4 +62,4 @@ def _buckets(model: Any, argument: str) -> dict[Any, Any]:
         )
     if model.overflow.count:
         raise ValueError(f"{argument} has overflowed; use fewer buckets or raise max_segments")
-    return {key: bucket for key, bucket in model.items() if bucket.count}
+    return {key: tally_of(bucket) for key, bucket in model.items() if bucket.count}

@@ -1,239 +1,113 @@
-"""What every stateful object shares: merging, equality, copies and shards."""
+"""What every public object with counts shares: merging, equality and copies."""
 
-import io
-import math
-import os
-import threading
-import weakref
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
-from typing import IO, Any, ClassVar, Self, TypeVar
+import copy
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any, Self, TypeVar, cast
 
-from streammetrics.accumulators.origins import Origins
+from streammetrics.accumulators.holder import Holder, Origins
+from streammetrics.accumulators.stored import (
+    Stored,
+    added_attributes,
+    class_stored_as,
+    from_bytes,
+    load,  # noqa: F401 (pickles of format 1 look for it here)
+)
+from streammetrics.aliases import Json, Labels, Numbers, Times
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.batch import Batch, line_up
-from streammetrics.inputs.checking import checked_chunks
 from streammetrics.inputs.settings import Settings, mismatch
-from streammetrics.limits import check_rows
-from streammetrics.locks import cached, next_lock
-from streammetrics.shards import container
-from streammetrics.shards.records import Records, to_arrays
-from streammetrics.stores.rows import Rows, encode
+from streammetrics.shards import records
+from streammetrics.shards.container import Arrays
+from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
 
-# Large, since each chunk costs some time per segment and step, or per column.
-SCORES_PER_CHUNK = 1 << 20
-
-
-class Stored(ABC):
-    """An object that a shard can hold. Subclasses name their stored type: ``stored_as="..."``."""
-
-    _types: ClassVar[dict[str, type["Stored"]]] = {}
-    _stored_as: ClassVar[str]
-
-    def __init_subclass__(cls, stored_as: str | None = None) -> None:
-        super().__init_subclass__()
-        if stored_as:
-            cls._stored_as = stored_as
-            Stored._types[stored_as] = cls
-
-    @abstractmethod
-    def _to_shard(self) -> tuple[dict[str, Any], container.Arrays]: ...
-
-    @classmethod
-    @abstractmethod
-    def _from_shard(cls, header: dict[str, Any], records: Records) -> Self: ...
-
-    def to_bytes(self) -> bytes:
-        """Return a shard, which `from_bytes` reads."""
-        return container.pack(*self._to_shard())
-
-    def save(self, path: container.PathLike) -> None:
-        """Write a shard file, which `load` reads. The write is atomic."""
-        container.write_atomically(path, self.to_bytes())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return from_bytes, (self.to_bytes(),)
+_Object = TypeVar("_Object", bound="Mergeable")
+_Result = TypeVar("_Result")
 
 
 class Mergeable(Stored):
-    """State that adds up. ``+`` is associative and commutative, and `empty()` is its identity.
+    """State that adds up. ``+`` is associative and commutative, and `empty()` is its identity."""
 
-    Public methods take the lock; private ones expect it to be held. Containers keep private
-    children, which their own lock covers, and hand out only copies.
-    """
+    _own_attributes = ("_holder", "_template")
+    _template: "Mergeable | None" = None  # What a container's parts are handed out as.
 
-    _settings: Settings
-    _lock: threading.RLock
+    def __init__(self, state: State, template: "Mergeable | None" = None) -> None:
+        self._holder = Holder(state)
+        if template is not None:
+            self._template = template.empty()
 
-    def _start(self, settings: Settings) -> None:
-        self._settings = settings
-        self._lock = next_lock()
-        self._clear()
-
-    @cached
-    def _origins(self) -> Origins:
-        return Origins()
-
-    @abstractmethod
-    def _clear(self) -> None:
-        """Set every attribute that holds state to a new, empty value."""
-
-    @abstractmethod
-    def _absorb(self, other: Self) -> None:
-        """Add an object with the same settings, and share nothing mutable with it."""
-
-    @abstractmethod
-    def _remove(self, earlier: Self) -> None:
-        """Take out an earlier copy of this object."""
-
-    @abstractmethod
-    def _retune(self, settings: Settings) -> None:
-        """Move to settings that differ at most in `on_invalid` and by lacking thresholds."""
-
-    @abstractmethod
-    def _tallies(self) -> Iterator[Tally]:
-        """Yield the tallies in the order of the shard."""
-
-    @abstractmethod
-    def _receive(self, rows: Rows, key_names: list[Any] | None = None) -> None: ...
-
-    def _parameters(self) -> dict[str, Any]:
-        """Whatever, beyond the settings, must agree for a merge."""
-        return {"type": self._stored_as}
-
-    @classmethod
-    @abstractmethod
-    def _build(cls, settings: Settings, parameters: dict[str, Any]) -> Self:
-        """Return an empty object from its `_parameters`."""
-
-    def _structure(self) -> Any:
-        """The state that is not in tallies, as JSON."""
-        return None
-
-    @abstractmethod
-    def _restore(self, structure: Any, records: Records) -> None: ...
-
-    def _blank(self) -> Self:
-        blank = object.__new__(type(self))
-        blank.__dict__.update(self.__dict__)
-        blank.__dict__.pop("_origins", None)
-        blank._start(self._settings)
-        return blank
-
-    def _copy(self) -> Self:
-        twin = self._blank()
-        twin._absorb(self)
-        return twin
-
-    def _publish(self) -> Self:
-        """Mark an object as one that the user holds."""
-        _held_by_users[id(self)] = self
-        return self
-
-    def _newest_time(self) -> float:
-        return -math.inf
-
-    def _advance(self, time: float) -> None:
-        """Let go of whatever a row at this time would make too old."""
-
-    def _place(self, batch: Batch, time: Any, key: Any) -> None:
-        """Attach times and keys to a batch, where this object has a use for them."""
-        if time is not None:
-            raise TypeError("time= needs a Window or a Decay")
-
-    def _line_up(
-        self, y_true: Any, y_score: Any, weight: Any, mask: Any, time: Any = None, key: Any = None
-    ) -> Batch:
-        if self._settings.kind == "scores":
-            if y_true is not None and y_score is not None:
-                raise TypeError("a ScoreHistogram takes scores alone, without labels")
-            y_true, y_score = None, y_true if y_score is None else y_score
-        batch = line_up(self._settings, y_true, y_score, weight, mask)
-        self._place(batch, time, key)
-        return batch
-
-    def _add_batch(self, batch: Batch) -> None:
-        with self._lock:
-            for chunk in checked_chunks(self._settings, batch, SCORES_PER_CHUNK):
-                self._receive(encode(self._settings, chunk), batch.key_names)
-
-    def _totals(self) -> tuple[int, int]:
-        tallies = list(self._tallies())
-        return sum(t.rows for t in tallies), sum(t.skipped for t in tallies)
+    def _read(self, what: Callable[[State], _Result]) -> _Result:
+        with self._holder.lock:
+            return what(self._holder.lent())
 
     @property
     def count(self) -> int:
         """The number of rows held, whatever their weights."""
-        with self._lock:
-            return self._totals()[0]
+        return self._read(lambda state: state.rows)
 
     @property
     def skipped(self) -> int:
         """The number of bad rows that ``on_invalid="skip"`` left out."""
-        with self._lock:
-            return self._totals()[1]
+        return self._read(lambda state: state.skipped)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each distinct score still has a cell of its own, so that nothing is binned."""
+        return self._read(lambda state: not any(tally.store.level for tally in state.tallies()))
 
     @property
     def nbytes(self) -> int:
         """The memory that the counts take. Edges are shared and not included."""
-        with self._lock:
-            return sum(tally.nbytes for tally in self._tallies())
+        return self._read(lambda state: sum(tally.nbytes for tally in state.tallies()))
 
     @property
     def bins(self) -> Bins:
-        """The bins, with the edges that `thresholds` added."""
-        return self._settings.bins
+        """The grid, with the edges that `thresholds` added. No cell crosses an edge."""
+        return Bins(settings_of(self).edges)
 
     @property
     def thresholds(self) -> tuple[float, ...]:
-        """The thresholds at which counts are exact."""
-        return self._settings.thresholds
+        """The thresholds at which counts stay exact, however many scores there are."""
+        return settings_of(self).thresholds
 
     def empty(self) -> Self:
         """Return an object with the same settings and no rows."""
-        with self._lock:
-            return self._blank()._publish()
+        return like(self, self._read(lambda state: state.blank()))
 
     def copy(self) -> Self:
         """Return an independent object with the same settings and rows."""
-        with self._lock:
-            twin = self._copy()
-            twin._origins = Origins(self._origins.foreign_rows, self._origins.from_file)
-        return twin._publish()
+        with self._holder.lock:
+            state, origins = self._holder.frozen(), self._holder.origins
+        return like(self, state, Origins(origins.foreign_rows, origins.from_file))
 
     def reset(self) -> None:
         """Forget all rows."""
-        with self._lock:
-            self._clear()
-            self._origins = Origins()
-
-    def _shared_settings(self, other: "Mergeable") -> Settings:
-        if not isinstance(other, Mergeable):
-            raise TypeError(f"cannot merge {type(self).__name__} with {type(other).__name__}")
-        if other._stored_as != self._stored_as:
-            raise mismatch("kind", type(self).__name__, type(other).__name__)
-        _check_parameters(self._parameters(), other._parameters())
-        return self._settings.shared_with(other._settings)
+        holder = self._holder
+        with holder.lock:
+            blank = holder.contents.lent().blank()
+            origins = Origins(foreign=holder.origins.foreign and blank, life=object())
+            holder.replace(lambda _: blank, partial(setattr, holder, "origins", origins))
 
     def __iadd__(self, other: Self) -> Self:
         if not isinstance(other, Mergeable):
             return NotImplemented
-        with other._lock:
-            addend, origins = other._copy(), other._origins
-        with self._lock:
-            settings = self._shared_settings(addend)
-            for mine, theirs in zip(self._totals(), addend._totals(), strict=True):
-                check_rows(mine + theirs)
-            self._retune(settings)
-            addend._retune(settings)
-            self._absorb(addend)
-            if origins.from_file and origins.foreign_rows == addend._totals()[0]:
-                self._origins.foreign_rows += origins.foreign_rows
-                self._origins.from_file = True
-                for baseline in self._origins.baselines.values():
-                    baseline._retune(settings)
-                    baseline._absorb(addend)
+        with other._holder.lock:
+            addend, theirs = other._holder.frozen(), other._holder.origins
+        holder = self._holder
+        with holder.lock:
+            _check_kind(self, other)
+            origins = holder.origins
+            if theirs.from_file and theirs.foreign_rows == addend.rows:
+                origins = origins._replace(
+                    foreign_rows=origins.foreign_rows + addend.rows,
+                    from_file=True,
+                    foreign=origins.foreign and origins.foreign + addend,
+                )
+            holder.change(
+                lambda state: state + addend, partial(setattr, holder, "origins", origins)
+            )
         return self
 
     def __add__(self, other: Self) -> Self:
@@ -244,92 +118,122 @@ class Mergeable(Stored):
         return self.copy() if type(other) is int and other == 0 else NotImplemented
 
     def __eq__(self, other: object) -> bool:
+        """The same settings, `exact` aside, and the same counts on the grid."""
         if not isinstance(other, Mergeable):
             return NotImplemented
-        a, b = self.copy(), other.copy()
+        a, b = state_of(self), state_of(other)
         return (
-            a._parameters() == b._parameters()
-            and a._settings.equivalent(b._settings)
-            and a._structure() == b._structure()
-            and all(map(Tally.same_counts, a._tallies(), b._tallies()))
+            a.alike(b)
+            and a.structure() == b.structure()
+            and all(map(Tally.same_on_grid, a.tallies(), b.tallies()))
         )
 
     def __copy__(self) -> Self:
         return self.copy()
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self.copy()
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        twin = memo[id(self)] = self.copy()
+        vars(twin).update(copy.deepcopy(added_attributes(self), memo))
+        return twin
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.count:,} rows>"
 
-    def _to_shard(self) -> tuple[dict[str, Any], container.Arrays]:
-        state = self.copy()
-        header = {
-            "object": state._parameters(),
-            "settings": state._settings.to_json(),
-            "state": state._structure(),
-        }
-        return header, to_arrays(list(state._tallies()))
+    def _to_shard(self) -> tuple[Json, Arrays]:
+        return records.to_shard(state_of(self))
 
     @classmethod
-    def _from_shard(cls, header: dict[str, Any], records: Records) -> Self:
-        state = cls._build(Settings.from_json(header["settings"]), header["object"])
-        state._restore(header["state"], records)
-        records.check_all_read()
-        state._origins = Origins(state.count)
-        check_rows(state._origins.foreign_rows)
-        return state._publish()
+    def _from_shard(cls, header: Json, arrays: Arrays, from_file: bool) -> Self:
+        state = records.from_shard(header, arrays)
+        return cast(Self, like(None, state, Origins(state.rows, from_file)))
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> dict[str, bytes]:
         """Return the state in plain types, which ``torch.load(weights_only=True)`` accepts."""
         return {"shard": self.to_bytes()}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, bytes]) -> None:
         """Replace the rows and `thresholds` with those of a `state_dict` that could be merged."""
         if "shard" not in state:
             raise ValueError(
                 f"expected a state_dict() with the key 'shard'; got {list(state)!r:.200}"
             )
-        loaded = from_bytes(state["shard"])
-        with self._lock:
-            self._shared_settings(loaded)
-            settings = loaded._settings.with_on_invalid(self._settings.on_invalid)
-            loaded._retune(settings)
-            self._settings = settings
-            self.reset()
-            self._absorb(loaded)
-            self._origins = Origins(loaded.count, baselines={None: loaded})
+        other = from_bytes(state["shard"])
+        if not isinstance(other, Mergeable):
+            raise TypeError(f"cannot merge {type(self).__name__} with {type(other).__name__}")
+        _check_kind(self, other)
+        loaded, holder, mine = state_of(other), self._holder, state_of(self.empty())
+        mine.shared_settings(loaded)
+        edges, thresholds = loaded.settings.edges, loaded.settings.thresholds
+        loaded = loaded.retuned(
+            dataclasses.replace(mine.settings, edges=edges, thresholds=thresholds)
+        )
+        origins = Origins(loaded.rows, foreign=loaded, life=object())
+        holder.replace(lambda _: loaded, partial(setattr, holder, "origins", origins))
 
 
-def _check_parameters(mine: dict[str, Any], theirs: dict[str, Any]) -> None:
-    for name, value in mine.items():
-        if isinstance(value, dict):
-            _check_parameters(value, theirs[name])
-        elif value != theirs[name]:
-            raise mismatch("kind" if name == "type" else name, value, theirs[name])
+def _check_kind(a: Mergeable, b: Mergeable) -> None:
+    if len({x._holder.contents.lent().parameters()["type"] for x in (a, b)}) > 1:
+        raise mismatch("kind", type(a).__name__, type(b).__name__)
 
 
-def build(settings: Settings, parameters: dict[str, Any]) -> Any:
-    """Return the empty object that a shard's header describes."""
-    return Stored._types[parameters["type"]]._build(settings, parameters)  # type: ignore[attr-defined]
+def holder_of(obj: Mergeable) -> Holder[Any]:
+    return obj._holder
 
 
-_held_by_users: weakref.WeakValueDictionary[int, Mergeable] = weakref.WeakValueDictionary()
+def state_of(obj: Mergeable) -> State:
+    return obj._holder.frozen()
 
 
-def _note_inherited_rows() -> None:
-    for state in list(_held_by_users.values()):
-        state._origins = Origins(state._totals()[0])
+def settings_of(obj: Mergeable) -> Settings:
+    return obj._holder.contents.settings
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_inherited_rows)
+def like(model: _Object | None, state: State, origins: Origins | None = None) -> _Object:
+    """Return an object that holds `state`, with the class and attributes of `model` if given."""
+    kind = class_stored_as(state.parameters()["type"]) if model is None else type(model)
+    obj = cast(_Object, object.__new__(kind))
+    vars(obj).update({} if model is None else vars(model), _holder=Holder(state, origins))
+    return obj
 
-_State = TypeVar("_State", bound=Mergeable)
+
+def part_of(container: Mergeable, state: State) -> Any:
+    """Return a segment or a view as an object like the container's template."""
+    return like(container._template, state)
 
 
-def merge(states: Iterable[_State]) -> _State:
+def lined_up(
+    obj: Mergeable,
+    y_true: Labels,
+    y_score: Numbers | None,
+    weight: Numbers | None,
+    mask: Numbers | None,
+    time: Times | None = None,
+) -> Batch:
+    """Check the shapes of an update. Unlabelled scores may be given in either place."""
+    task, tolerance = obj._holder.task, obj._holder.tolerance
+    if not task.labelled:
+        if y_true is not None and y_score is not None:
+            raise TypeError("a ScoreHistogram takes scores alone, without labels")
+        y_true, y_score = None, cast(Numbers, y_true) if y_score is None else y_score
+    batch = line_up(task, y_true, cast(Numbers, y_score), weight, mask)
+    if tolerance is not None:
+        batch.set_times(time, tolerance)
+    elif time is not None:
+        raise TypeError("time= needs a Window or a Decay")
+    return batch
+
+
+def took_one(
+    obj: Mergeable, y_true: object, y_score: object, time: object = None, key: object = None
+) -> bool:
+    """Count a row of plain scalars, or return False if the arguments are anything else."""
+    holder = obj._holder
+    if holder.task.labelled:
+        return holder.add_one(y_true, y_score, time, key)
+    return y_score is None and holder.add_one(0, y_true, time, key)
+
+
+def merge(states: Iterable[_Object]) -> _Object:
     """Add up accumulators, windows or segments one at a time, leaving each unchanged."""
     total = None
     for state in states:
@@ -342,28 +246,3 @@ def merge(states: Iterable[_State]) -> _State:
     if total is None:
         raise ValueError("nothing to merge: give at least one accumulator")
     return total
-
-
-def read_shard(file: IO[bytes], source: str) -> tuple[Any, dict[str, Any]]:
-    with container.reading(source):
-        header, arrays = container.unpack(file)
-        kind = Stored._types[header["object"]["type"]]
-        return kind._from_shard(header, Records(arrays)), header
-
-
-def load(path: container.PathLike) -> Any:
-    """Read a shard file. A damaged, foreign, oversized or newer one raises ValueError."""
-    with open(path, "rb") as file:
-        state = read_shard(file, os.fspath(path))[0]
-    if isinstance(state, Mergeable):
-        state._origins.from_file = True
-    return state
-
-
-def from_bytes(data: bytes | bytearray | memoryview) -> Any:
-    """Read what `to_bytes` returned."""
-    return read_shard(io.BytesIO(data), "the given bytes")[0]
-
-
-# Pickles name this function, so they must not depend on the file that it lives in.
-from_bytes.__module__ = "streammetrics"

@@ -1,16 +1,17 @@
 """Metrics for rows that may each have any of several labels."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Unpack
+from typing import Unpack
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from streammetrics.accumulators.per_class import Average, PerClassMetrics, pooled
-from streammetrics.accumulators.summary import Summary
+from streammetrics.accumulators.base import computed, look
+from streammetrics.accumulators.mergeable import settings_of
+from streammetrics.accumulators.per_class import PerClassMetrics, rate
 from streammetrics.inputs.settings import Options, configure
+from streammetrics.inputs.tasks import Columns, Multilabel
 from streammetrics.readouts.confusion import Confusion
-from streammetrics.readouts.curves import snap
+from streammetrics.readouts.reading import Average, PerClass
 
 
 class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
@@ -25,74 +26,47 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
     ([1.0, 0.0], 1.0)
     """
 
-    _READOUTS = (*PerClassMetrics._READOUTS, "threshold")
-
     def __init__(
         self,
-        labels: int | Iterable[Hashable],
+        labels: Columns,
         *,
         pos_label: Hashable = None,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(configure("multilabel", labels, pos_label=pos_label, **options))
+        super().__init__(configure(Multilabel, labels, pos_label=pos_label, **options))
 
     @property
-    def labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Hashable, ...]:
         """The names, in the order of the columns."""
-        return self._settings.columns or ()
+        return settings_of(self).task.columns or ()
 
     def confusion(self, threshold: ArrayLike | None = None) -> Confusion:
         """A Confusion of arrays, one entry per label."""
-        with self._lock:
-            settings = self._settings
-            given = np.asarray(
-                settings.default_threshold if threshold is None else threshold, float
-            )
-            if given.shape not in ((), (settings.width,)):
-                raise ValueError(
-                    f"threshold must be one number, or one for each of the {settings.width} "
-                    f"labels; got shape {given.shape}"
-                )
-            wanted = np.broadcast_to(given, settings.width).tolist()
-            snapped = {t: snap(settings.bins.edges, settings.thresholds, t) for t in set(wanted)}
-            rows = []
-            for counts, (first, _, exact) in zip(
-                self._histograms(), map(snapped.__getitem__, wanted), strict=True
-            ):
-                flagged, passed = counts[:, first:].sum(axis=1), counts[:, :first].sum(axis=1)
-                rows.append([*flagged, *passed, 0 if exact else counts[:, first].sum()])
-        fp, tp, tn, fn, uncertain = np.array(rows).T
-        used = np.array([snapped[t][1] for t in wanted])
-        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=used, uncertain=uncertain)
+        points: Confusion = look(self, lambda r: r.confusion, threshold)
+        return points
 
     def accuracy(self, threshold: ArrayLike | None = None) -> float:
         """The share of (row, label) decisions that are right: 1 less the Hamming loss."""
-        return float(pooled(self.confusion(threshold)).accuracy)
+        return float(look(self, lambda r: r.accuracy(), threshold))
 
-    def precision(self, average: Average = "macro", threshold: ArrayLike | None = None) -> Any:
+    def precision(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """TP / (TP + FP). Averages leave out labels that are neither present nor predicted."""
-        return self._rate(self.confusion(threshold), "precision", average)
+        return rate(self, "precision", average, threshold)
 
-    def recall(self, average: Average = "macro", threshold: ArrayLike | None = None) -> Any:
+    def recall(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """TP / (TP + FN), averaged as `precision` is."""
-        return self._rate(self.confusion(threshold), "recall", average)
+        return rate(self, "recall", average, threshold)
 
-    def f1(self, average: Average = "macro", threshold: ArrayLike | None = None) -> Any:
+    def f1(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """F1 (Dice), averaged as `precision` is."""
-        return self._rate(self.confusion(threshold), "f1", average)
+        return rate(self, "f1", average, threshold)
 
-    def iou(self, average: Average = "macro", threshold: ArrayLike | None = None) -> Any:
+    def iou(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """Intersection over union, averaged as `precision` is."""
-        return self._rate(self.confusion(threshold), "iou", average)
+        return rate(self, "iou", average, threshold)
 
-    def compute(self, threshold: float | None = None) -> dict[str, Any]:
-        """Return accuracy and the macro averages as a flat dict of plain numbers."""
-        with self._lock:
-            points = self.confusion(None if threshold is None else float(threshold))
-            values = self._headlines(points, pooled(points).accuracy)
-        return values | {"threshold": points.threshold[0].item()}
-
-    def summary(self) -> Summary:
-        """Return a readable table. Notebooks show it as HTML."""
-        with self._lock:
-            return self._summary(self.confusion())
+    def compute(
+        self, threshold: float | None = None, *, metrics: Iterable[str] | None = None
+    ) -> dict[str, float]:
+        """Return accuracy and the macro averages, or the named ones, as a dict of plain numbers."""
+        return computed(self, metrics, threshold)

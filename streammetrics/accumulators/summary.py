@@ -2,18 +2,16 @@
 
 import html
 import math
-from typing import Any
 
+from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
+from streammetrics.readouts import catalog
+from streammetrics.readouts.catalog import BOUNDED, CATALOG
+from streammetrics.readouts.reading import MultilabelReading, Reading
+from streammetrics.readouts.warning import REMEDY, WIDE
 
-BOUNDED = {"roc_auc": "ROC AUC", "average_precision": "Average precision"}
-RATES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
-HEADLINES = (
-    "count",
-    *(name + end for name in BOUNDED for end in ("", "_low", "_high")),
-    *RATES,
-)
-_WIDE = 0.01
+_CLASS_RATES = ("precision", "recall", "f1")
+_MOST_CLASSES = 30
 
 Table = list[list[str]]
 
@@ -30,7 +28,7 @@ class Summary(str):
         return self._html
 
 
-def number(value: Any, digits: int = 4) -> str:
+def number(value: float, digits: int = 4) -> str:
     if isinstance(value, int):
         return f"{value:,}"
     if math.isnan(value):
@@ -40,7 +38,7 @@ def number(value: Any, digits: int = 4) -> str:
     return f"{value:,.{digits}f}" if abs(value) < 1e12 else f"{value:.4e}"
 
 
-def bounds_text(values: dict[str, Any], name: str) -> str:
+def bounds_text(values: dict[str, float], name: str) -> str:
     """Rounded outwards, so that the printed bounds hold too."""
     low, high = values[f"{name}_low"], values[f"{name}_high"]
     if math.isnan(low):
@@ -48,26 +46,73 @@ def bounds_text(values: dict[str, Any], name: str) -> str:
     return f"{math.floor(low * 1e5 + 1e-6) / 1e5:.5f} to {math.ceil(high * 1e5 - 1e-6) / 1e5:.5f}"
 
 
-def notes(values: dict[str, Any], skipped: int) -> list[str]:
+def notes(values: dict[str, float], skipped: int) -> list[str]:
     """What a reader must know before trusting the figures of `compute()`."""
     found = [f"{skipped:,} invalid row(s) were skipped."] if skipped else []
     if values["count"] and math.isnan(values["roc_auc"]):
         found.append("ROC AUC is undefined: it needs both positive and negative rows.")
-    wide = [text for k, text in BOUNDED.items() if values[f"{k}_high"] - values[f"{k}_low"] > _WIDE]
-    if wide:
+    if wide := wide_bounds(values):
         found.append(
             f"The bounds are wide ({', '.join(wide)}) because many positives and negatives share "
-            "a bin. If their scores are tied, the value is exact; if they differ, raise the "
-            "resolution of the bins."
+            f"a bin. {REMEDY}."
         )
     return found
 
 
-def summarize(title: str, values: dict[str, Any], more: list[Table], remarks: list[str]) -> Summary:
-    headline = [["Metric", "Value", "Exact value lies in"]]
-    headline += [[text, number(values[k]), bounds_text(values, k)] for k, text in BOUNDED.items()]
-    headline += [[text, number(values[k]), ""] for k, text in RATES.items()]
-    tables = [[[printable(cell) for cell in row] for row in table] for table in (headline, *more)]
+def wide_bounds(values: dict[str, float]) -> list[str]:
+    return [CATALOG[k].title for k in BOUNDED if values[f"{k}_high"] - values[f"{k}_low"] > WIDE]
+
+
+def headlines(reading: Reading) -> dict[str, float]:
+    """As `compute()`, without its warning."""
+    names = catalog.names_for(reading.settings.task.name, "headline")
+    return catalog.values(reading, names, warn=False)
+
+
+def by_class(reading: MultilabelReading) -> list[Json]:
+    columns = {
+        "positives": reading.confusion.tp + reading.confusion.fn,
+        **{name: reading.bounded_by(name, None).value for name in BOUNDED},
+        **{name: reading.rate_by(name, None) for name in _CLASS_RATES},
+    }
+    return [
+        {"name": name} | {key: column[i].item() for key, column in columns.items()}
+        for i, name in enumerate(reading.settings.task.columns or ())
+    ]
+
+
+def of_binary(reading: Reading) -> Summary:
+    values, point = headlines(reading), reading.confusion
+    title = f"{values['count']:,} rows, prevalence {number(values['prevalence'])}"
+    matrix = [
+        [f"Score >= {point.threshold:.6g}", "Flagged", "Not flagged"],
+        ["Positive", number(point.tp), number(point.fn)],
+        ["Negative", number(point.fp), number(point.tn)],
+    ]
+    return _summarize(reading, title, values, matrix, [])
+
+
+def of_classes(reading: MultilabelReading) -> Summary:
+    values, classes, remarks = headlines(reading), by_class(reading), []
+    table = [["Class", "Positives", "ROC AUC", "Avg precision", "Precision", "Recall", "F1"]]
+    for name, *figures in map(dict.values, classes[:_MOST_CLASSES]):
+        table.append([str(name), *map(number, figures)])
+    if len(classes) > _MOST_CLASSES:
+        remarks.append(f"The first {_MOST_CLASSES} classes are shown; use average=None.")
+    title = f"{values['count']:,} rows, macro averages over {len(classes):,} classes"
+    return _summarize(reading, title, values, table, remarks)
+
+
+def _summarize(
+    reading: Reading, title: str, values: dict[str, float], more: Table, remarks: list[str]
+) -> Summary:
+    remarks, exact = notes(values, reading.tally.skipped) + remarks, not reading.tally.store.level
+    headline = [["Metric", "Value", "" if exact else "Exact value lies in"]]
+    for name, value in values.items():
+        if CATALOG[name].title and CATALOG[name].higher_is_better is not None:
+            bounds = ("exact" if exact else bounds_text(values, name)) if name in BOUNDED else ""
+            headline.append([CATALOG[name].title, number(value), bounds if value == value else ""])
+    tables = [[[printable(cell) for cell in row] for row in table] for table in (headline, more)]
     summary = Summary("\n\n".join([title, *map(_text_table, tables), *remarks]))
     paragraphs = [f"<p>{html.escape(text)}</p>" for text in (title, *remarks)]
     summary._html = "".join([paragraphs[0], *map(_html_table, tables), *paragraphs[1:]])

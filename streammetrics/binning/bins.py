@@ -1,25 +1,18 @@
-"""Which bin a score falls in."""
+"""The grids that users choose from, and the defaults."""
 
-import functools
 import hashlib
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from streammetrics.binning.grid import Grid, compact_grid, full_grid
-from streammetrics.locks import cached
+from streammetrics.aliases import Floats, Json
+from streammetrics.binning.edges import Edges, Recipe, edges_from
 
 MAX_BINS = 1 << 24
 _MAX_RESOLUTION = 1 << 16
 _FULL_GRID_CLASSES = 64
-_FLOAT32 = np.finfo(np.float32)
-
-# How the kernels find a bin: the first entry of `Bins._plan`.
-BY_BITS, BY_SPACING, BY_SEARCH = range(3)
-PLAN_HEADER = 3
 
 
 class Bins:
@@ -33,16 +26,20 @@ class Bins:
     6
     """
 
-    def __init__(self, recipe: tuple[Any, ...], cuts: tuple[float, ...] = ()) -> None:
-        """Use `auto`, `uniform` or `from_edges`. Cuts are the edges that thresholds add."""
-        self._recipe = recipe
-        self._base = _base_edges(recipe)
-        wanted = np.unique(np.array(cuts, np.float64))
-        places = np.searchsorted(self._base, wanted)
-        new = self._base[np.minimum(places, len(self._base) - 1)] != wanted
-        self._cuts: tuple[float, ...] = tuple(wanted[new].tolist())
-        self._edges = np.insert(self._base, places[new], wanted[new]) if new.any() else self._base
-        self._edges.flags.writeable = False
+    def __init__(self, recipe: Edges | tuple[object, ...], cuts: tuple[float, ...] = ()) -> None:
+        """Use `auto`, `uniform` or `from_edges`. Pickles give a recipe and its cuts."""
+        match recipe:
+            case Edges():
+                self._edges = recipe
+            case ("edges", bytes(listed)):
+                self._edges = edges_from(Recipe("edges", listed=listed), cuts)
+            case ("auto" | "compact" | "uniform" as kind, *arguments):
+                self._edges = _BUILDERS[kind](*arguments)._edges.with_cuts(cuts)
+            case _:
+                raise TypeError(
+                    f"Bins({recipe!r:.60}) does not say which bins. For n equal ones write "
+                    "Bins.uniform(n); there are also Bins.auto() and Bins.from_edges([...])"
+                )
 
     @classmethod
     def auto(cls, resolution: int = 256) -> "Bins":
@@ -52,7 +49,7 @@ class Bins:
                 f"resolution must be a power of two from 1 to {_MAX_RESOLUTION:,}, such as 256; "
                 f"got {resolution!r}"
             )
-        return _shared(("auto", int(resolution)))
+        return Bins(edges_from(Recipe("auto", int(resolution))))
 
     @classmethod
     def uniform(cls, n_bins: int, low: float = 0.0, high: float = 1.0) -> "Bins":
@@ -63,7 +60,7 @@ class Bins:
             )
         if not (low < high and math.isfinite((high - low) * n_bins)):
             raise ValueError(f"low and high must be finite, with low < high; got {low} and {high}")
-        return _shared(("uniform", int(n_bins), float(low), float(high)))
+        return Bins(edges_from(Recipe("uniform", int(n_bins), float(low), float(high))))
 
     @classmethod
     def from_edges(cls, edges: ArrayLike) -> "Bins":
@@ -77,95 +74,49 @@ class Bins:
         return cls(("edges", (array.astype(np.float64) + 0.0).tobytes()))
 
     @property
-    def edges(self) -> NDArray[np.float64]:
+    def edges(self) -> Floats:
         """The increasing float64 edges, read-only."""
-        return self._edges
+        return self._edges.values
 
     def __len__(self) -> int:
-        return len(self._edges) + 1
+        return self._edges.bins
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Bins):
-            return NotImplemented
-        return self._cuts == other._cuts and self._same_base(other)
+        return self._edges == other._edges if isinstance(other, Bins) else NotImplemented
 
     def __hash__(self) -> int:
-        return hash((len(self), self._cuts))
+        return hash(self._edges)
 
     def __repr__(self) -> str:
-        kind, *arguments = self._recipe
-        if kind == "edges":
-            digest = hashlib.sha256(arguments[0]).hexdigest()[:8]
-            text = f"Bins.from_edges(<{len(self._base):,} edges, digest {digest}>)"
-        elif kind == "compact":
-            text = f"<Bins for many classes, resolution {arguments[0]}>"
+        recipe, cuts = self._edges.recipe, len(self._edges.cuts)
+        if recipe.kind == "edges":
+            digest = hashlib.sha256(recipe.listed).hexdigest()[:8]
+            text = f"Bins.from_edges(<{len(self._edges.base):,} edges, digest {digest}>)"
+        elif recipe.kind == "compact":
+            text = f"<Bins for many classes, resolution {recipe.size}>"
         else:
-            text = f"Bins.{kind}({', '.join(map(repr, arguments))})"
-        return f"{text} with {len(self._cuts)} threshold edge(s)" if self._cuts else text
+            text = f"Bins.{recipe.kind}({', '.join(map(repr, _arguments(recipe)))})"
+        return f"{text} with {cuts} threshold edge(s)" if cuts else text
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Bins, (self._recipe, self._cuts)
-
-    def _same_base(self, other: "Bins") -> bool:
-        return self._base is other._base or np.array_equal(self._base, other._base)
-
-    def _with_cuts(self, cuts: Iterable[float]) -> "Bins":
-        wanted = tuple(sorted(cuts))
-        if wanted == self._cuts:
-            return self
-        return (Bins if self._recipe[0] == "edges" else _shared)(self._recipe, wanted)
-
-    @cached
-    def _edge_list(self) -> list[float]:
-        """For `bisect`, which beats any array call on one score."""
-        return list(self._edges.tolist())
-
-    @cached
-    def _plan(self) -> NDArray[np.int32]:
-        """For the kernels: method, number of bins, base edges in `_table`, grid constants."""
-        grid = _grid(self._recipe)
-        if grid:
-            return np.array([BY_BITS, len(self), 0, *grid.constants(self._base)], np.int32)
-        # Arithmetic finds the nearest edge only where the spacing is far above rounding.
-        spacing = np.diff(self._base[:2]).sum()
-        even = self._recipe[0] == "uniform" and spacing > max(1e-12 * abs(self._base).max(), 1e-290)
-        method = BY_SPACING if even else BY_SEARCH
-        return np.array([method, len(self), len(self._base)], np.int32)
-
-    @cached
-    def _table(self) -> NDArray[np.float64]:
-        """For the kernels: the base edges where they must be looked up, then the cuts."""
-        return np.concatenate([self._base[: self._plan[2]], self._cuts])
+    def __reduce__(self) -> tuple[object, ...]:
+        recipe = self._edges.recipe
+        return Bins, ((recipe.kind, *_arguments(recipe)), self._edges.cuts)
 
 
-@functools.lru_cache(maxsize=32)
-def _shared(recipe: tuple[Any, ...], cuts: tuple[float, ...] = ()) -> Bins:
-    return Bins(recipe, cuts)
+def _arguments(recipe: Recipe) -> tuple[object, ...]:
+    if recipe.kind == "uniform":
+        return recipe.size, recipe.low, recipe.high
+    return (recipe.listed or recipe.size,)
 
 
-def _grid(recipe: tuple[Any, ...]) -> Grid | None:
-    build = {"auto": full_grid, "compact": compact_grid}.get(recipe[0])
-    return build(recipe[1]) if build else None
+def edges_of(bins: Bins) -> Edges:
+    return bins._edges
 
 
-@functools.lru_cache(maxsize=16)
-def _base_edges(recipe: tuple[Any, ...]) -> NDArray[np.float64]:
-    if grid := _grid(recipe):
-        return grid.edges()
-    edges: NDArray[np.float64]
-    if recipe[0] == "uniform":
-        _, count, low, high = recipe
-        # Dividing last makes 700/1000 the float 0.7, which linspace misses.
-        edges = low + (high - low) * np.arange(count + 1) / count
-        edges[-1] = high
-    else:
-        edges = np.frombuffer(recipe[1], np.float64)
-    wrong = ~np.isfinite(edges)
-    wrong[1:] |= edges[1:] <= edges[:-1]
-    if wrong.any():
-        at = int(wrong.argmax())
-        raise ValueError(f"edges must be finite and strictly increasing; edge {at} is {edges[at]}")
-    return edges
+def compact_bins(resolution: int) -> Bins:
+    if resolution not in (4, 8, 16, 32, 64, 128, 256):
+        raise ValueError(f"no compact grid has resolution {resolution!r}")
+    return Bins(edges_from(Recipe("compact", int(resolution))))
 
 
 def default_bins(columns: int) -> Bins:
@@ -175,34 +126,20 @@ def default_bins(columns: int) -> Bins:
     return compact_bins(min(max((1 << 15) >> (columns - 1).bit_length(), 4), 128))
 
 
-def edge_of(threshold: float) -> float:
-    """Return a threshold's edge: low enough to admit the threshold's own float32 rounding."""
-    if float(_FLOAT32.tiny) <= abs(threshold) <= float(_FLOAT32.max):
-        return min(threshold, float(np.float32(threshold)))
-    return threshold
+_BUILDERS: dict[str, Callable[..., Bins]] = {
+    "auto": Bins.auto,
+    "uniform": Bins.uniform,
+    "edges": Bins.from_edges,
+    "compact": compact_bins,
+}
 
 
-def bins_to_json(bins: Bins) -> dict[str, Any]:
-    kind, *arguments = bins._recipe
-    if kind == "edges":
-        arguments = [bins._base.tolist()]
-    return {"kind": kind, "arguments": arguments, "cuts": list(bins._cuts)}
+def edges_to_json(edges: Edges) -> Json:
+    arguments = [edges.base.tolist()] if edges.recipe.listed else list(_arguments(edges.recipe))
+    return {"kind": edges.recipe.kind, "arguments": arguments, "cuts": list(edges.cuts)}
 
 
-def bins_from_json(stored: dict[str, Any]) -> Bins:
-    builders: dict[str, Any] = {
-        "auto": Bins.auto,
-        "uniform": Bins.uniform,
-        "edges": Bins.from_edges,
-        "compact": compact_bins,
-    }
-    bins: Bins = builders[stored["kind"]](*stored["arguments"])
+def edges_from_json(stored: Json) -> Edges:
     if not all(map(math.isfinite, stored["cuts"])):
         raise ValueError("a threshold edge is not finite")
-    return bins._with_cuts(stored["cuts"])
-
-
-def compact_bins(resolution: int) -> Bins:
-    if resolution not in (4, 8, 16, 32, 64, 128, 256):
-        raise ValueError(f"no compact grid has resolution {resolution!r}")
-    return _shared(("compact", int(resolution)))
+    return edges_of(_BUILDERS[stored["kind"]](*stored["arguments"])).with_cuts(stored["cuts"])

@@ -8,7 +8,9 @@ so a key rises by 2**20 per doubling. Shifting the key gives the *step*, in thre
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+
+from streammetrics.aliases import Floats
+from streammetrics.binning.ordinals import count_at_or_below
 
 KEY_BITS = 20
 KEY_BIAS = 1023 << KEY_BITS
@@ -31,7 +33,7 @@ class Grid(NamedTuple):
         medium_extra = (in_medium >> medium) - (in_medium >> coarse)
         return (key >> coarse) + medium_extra + (in_fine >> fine) - (in_fine >> medium)
 
-    def distances(self, low: int, high: int) -> NDArray[np.float64]:
+    def distances(self, low: int, high: int) -> Floats:
         """Return the distances strictly between 2**low and 2**high at which the step rises."""
         spans = ((-1024, 1024), self.medium, self.fine)
         tiers = [
@@ -43,7 +45,7 @@ class Grid(NamedTuple):
         wanted[1:] &= keys[1:] != keys[:-1]
         return ((keys[wanted] + KEY_BIAS) << 32).view(np.float64)
 
-    def edges(self) -> NDArray[np.float64]:
+    def edges(self) -> Floats:
         below_0, above_0, below_half, above_half, below_1, above_1 = self.floors
         return np.concatenate(
             [
@@ -63,11 +65,11 @@ class Grid(NamedTuple):
             ]
         )
 
-    def constants(self, edges: NDArray[np.float64]) -> list[int]:
+    def constants(self, edges: Floats) -> list[int]:
         """Return what the index kernel needs, in the order in which it unpacks them."""
         limits = [power << KEY_BITS for power in (*self.medium, *self.fine)]
         floors = [self.step(power << KEY_BITS) for power in (*self.floors, 1)]
-        origins = np.searchsorted(edges, [0.0, 0.5, 1.0, 2.0], side="right").tolist()
+        origins = count_at_or_below(edges, [0.0, 0.5, 1.0, 2.0]).tolist()
         return [*self.shifts, *limits, (self.ceiling << KEY_BITS) - 1, *floors, *origins]
 
 

@@ -7,7 +7,7 @@ import math
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -29,11 +29,11 @@ app = typer.Typer(
 )
 
 
-def _text(metavar: str, help: str) -> Any:
+def _text(metavar: str, help: str) -> object:
     return Option(metavar=metavar, help=help)
 
 
-def _flag(name: str, help: str) -> Any:
+def _flag(name: str, help: str) -> object:
     return Option(name, help=help)
 
 
@@ -113,7 +113,8 @@ def evaluate(
     min_precision: MinPrecision = None,
     min_recall: MinRecall = None,
     from_logits: Annotated[bool, _flag("--from-logits", "The scores are logits.")] = False,
-    resolution: Annotated[int | None, _text("N", "Finer bins: a power of two above 256.")] = None,
+    exact: Annotated[bool, _flag("--exact", "Keep every distinct score; memory grows.")] = False,
+    resolution: Annotated[int | None, _text("N", "Only bin, with N bins per doubling.")] = None,
     skip_invalid: Annotated[bool, _flag("--skip-invalid", "Count and leave out bad rows.")] = False,
     encoding: Annotated[str, _text("NAME", "The encoding of text files.")] = "utf-8",
     decimal: Annotated[str | None, _text("MARK", "The decimal mark, . or , if in doubt.")] = None,
@@ -167,6 +168,7 @@ def evaluate(
         every=time and (every or "1d"),
         time_format=time_format,
         threshold=threshold,
+        exact=exact,
         resolution=resolution,
         from_logits=from_logits,
         frequency_weights=frequency_weights,
@@ -190,11 +192,12 @@ def evaluate(
     raise typer.Exit(present(wishes, models, paths, evaluation.differences(), shards))
 
 
-def _merged(paths: list[str], output: Path | None) -> Any:
+def _merged(paths: list[str], output: Path | None) -> Mergeable:
     inside = [str(f) for p in paths if os.path.isdir(p) for f in sorted(Path(p).glob("*.npz"))]
     files.expand([*inside, *paths])  # A file may also come up again through its folder.
     files.check_outputs([output], [*inside, *paths])
-    total, declared = None, set()
+    total: Mergeable | None = None
+    declared: set[float] = set()
     for path in paths:
         if path == STDIN:
             raise ValueError("shards are read from files, not from standard input")
@@ -206,7 +209,8 @@ def _merged(paths: list[str], output: Path | None) -> Any:
             total = state if total is None else total.__iadd__(state)
         except ValueError as error:
             raise ValueError(f"{paths[0]} and {path}: {error}") from None
-    if total is not None and (lost := sorted(declared - set(total.thresholds))):
+    assert total is not None
+    if lost := sorted(declared - set(total.thresholds)):
         print(f"warning: not all shards have the threshold(s) {lost}", file=sys.stderr)
     return total
 

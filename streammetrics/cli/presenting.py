@@ -9,13 +9,15 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.cli import MISSED_REQUIREMENT
 from streammetrics.inputs.names import printable
+from streammetrics.readouts import catalog
 from streammetrics.report import page, tables
 from streammetrics.report.findings import Findings, Parts, Search, describe, finite, unfold
-from streammetrics.shards import container
+from streammetrics.shards.files import staged
 
 _OPERATORS = {
     ">=": operator.ge,
@@ -41,10 +43,11 @@ class Requirement(NamedTuple):
             )
         return cls(match[1].lower(), match[2], float(match[3]))
 
-    def value_in(self, found: Findings) -> Any:
+    def value_in(self, found: Findings) -> float:
         if self.name.startswith("best."):
-            return (found.get("best") or {}).get(self.name.removeprefix("best."), math.nan)
-        return found.get(self.name, math.nan)
+            found = found.get("best") or {}
+        value: float = found.get(self.name.removeprefix("best."), math.nan)
+        return value
 
     def is_missed(self, found: Findings) -> bool:
         """An undefined value meets no requirement."""
@@ -59,11 +62,12 @@ class Wishes:
     report: Path | None
     requirements: list[Requirement]
 
-    def check(self, state: Any) -> None:
+    def check(self, state: Mergeable) -> None:
         """Refuse what cannot apply to this kind of state, before any long read."""
         blank = unfold(state.empty())
         found = describe(blank)
-        known = [name for name, value in found.items() if isinstance(value, int | float)]
+        numbers = [name for name, value in found.items() if isinstance(value, int | float)]
+        known = list(dict.fromkeys([*catalog.names_for(found["kind"]), *numbers]))
         if self.search and "confusion" in found:
             known += [f"best.{name}" for name in found["confusion"]]
         for requirement in self.requirements:
@@ -91,7 +95,11 @@ def present(
     files: dict[Path, bytes] | None = None,
 ) -> int:
     """Write the files, print the findings, and return the exit code."""
-    found = {name: describe(part, wishes.threshold, wishes.search) for name, part in models.items()}
+    asked = [r.name for r in wishes.requirements if r.name in catalog.CATALOG]
+    found = {
+        name: describe(parts, wishes.threshold, wishes.search, asked=asked)
+        for name, parts in models.items()
+    }
     files = dict(files or {})
     if wishes.report:
         totals = {name: parts.total for name, parts in models.items()}
@@ -101,7 +109,7 @@ def present(
         files[wishes.report] = html.encode()
     with ExitStack() as stack:  # All are written before any is moved into place.
         for path, data in files.items():
-            stack.enter_context(container.staged(path, data))
+            stack.enter_context(staged(path, data))
     if wishes.as_json:
         several = {"models": found, "differences": differences}
         print(

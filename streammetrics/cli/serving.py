@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 
+from streammetrics.accumulators.base import Accumulator
 from streammetrics.integrations.prometheus import MetricsCollector
 from streammetrics.monitor.folder import read_fleet
 from streammetrics.report.findings import describe, unfold
@@ -18,7 +19,9 @@ logger = logging.getLogger("streammetrics")
 
 
 class Site:
-    def __init__(self, folder: Path, threshold: float | None, reference: Any, refresh: int) -> None:
+    def __init__(
+        self, folder: Path, threshold: float | None, reference: Accumulator | None, refresh: int
+    ) -> None:
         self._folder, self._threshold, self._reference = folder, threshold, reference
         self._refresh = refresh
         self._drawing = threading.Lock()  # Matplotlib's settings are global.
@@ -26,7 +29,7 @@ class Site:
         registry.register(MetricsCollector(folder, threshold=threshold, reference=reference))
         self._metrics = make_wsgi_app(registry)
 
-    def __call__(self, request: dict[str, Any], respond: Callable[..., Any]) -> Iterable[bytes]:
+    def __call__(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         status, kind, body = "404 Not Found", "text/plain", "Try / or /metrics.\n"
         try:
             if request["REQUEST_METHOD"] not in ("GET", "HEAD"):

@@ -1,23 +1,26 @@
 """From whatever users hold to NumPy arrays, without a copy where the memory can be shared."""
 
 import sys
+from collections.abc import Hashable
 from decimal import Decimal
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
-from numpy.typing import NDArray
 
+from streammetrics.aliases import Array, Bools, Ints
 from streammetrics.inputs.names import is_missing
 
-Array = NDArray[Any]
+# An object of a library that is not imported here, which is told by its attributes.
+Foreign = Any
+Shape = tuple[int, ...]
 
 # NumPy has no bfloat16. This marks its bits, so that they can be widened a chunk at a time.
 _BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
-def as_array(value: Any, argument: str) -> Array:
+def as_array(value: Foreign, argument: str) -> Array:
     """Masked arrays stay masked."""
     kind = type(value)
     if kind is ndarray and not value.dtype.hasobject:
@@ -45,7 +48,7 @@ def as_array(value: Any, argument: str) -> Array:
     return array
 
 
-def _convert(value: Any) -> Array:
+def _convert(value: Foreign) -> Array:
     if isinstance(value, list | tuple):
         if value and hasattr(value[0], "detach"):
             value = [as_array(item, "an item") for item in value]
@@ -94,7 +97,7 @@ def as_floats(chunk: Array) -> Array:
     return np.require(chunk, np.float32 if fits_float32 else np.float64, ["C", "A"])
 
 
-def factorize(array: Array) -> tuple[list[Any], Array]:
+def factorize(array: Array) -> tuple[list[Hashable], Ints]:
     """Return the distinct values, and an array of each element's place among them."""
     if array.dtype.kind in "biufM":
         distinct, codes = np.unique(array, return_inverse=True)
@@ -103,3 +106,15 @@ def factorize(array: Array) -> tuple[list[Any], Array]:
     places = {value: place for place, value in enumerate(dict.fromkeys(values))}
     codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
     return list(places), codes.reshape(array.shape)
+
+
+def if_any(flags: Bools) -> Bools | None:
+    return flags if flags.any() else None
+
+
+def squeezed(shape: Shape) -> Shape:
+    return tuple(length for length in shape if length != 1)
+
+
+def columns_last(array: Array) -> Array:
+    return array if array.ndim == 2 else np.moveaxis(array, 1, -1)

@@ -1,16 +1,19 @@
 """Line up a batch's arguments row by row, without copying them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from time import time as clock
 
 import numpy as np
 
-from streammetrics.inputs.arrays import Array, as_array, as_numbers
-from streammetrics.inputs.settings import Settings
+from streammetrics.aliases import Array, Labels, Numbers, Times
+from streammetrics.inputs.arrays import Shape, as_array, as_numbers, columns_last, squeezed
+from streammetrics.inputs.clock import epoch_seconds
+from streammetrics.inputs.keys import distinct_keys
+from streammetrics.inputs.tasks import Task
 
-Shape = tuple[int, ...]
+Block = tuple[int | slice, ...]
 
 
 @dataclass(slots=True)
@@ -25,12 +28,22 @@ class Batch:
     times: Array | None = None
     latest_time: float = math.inf
     keys: Array | None = None  # Places in `key_names`.
-    key_names: list[Any] | None = None
+    key_names: Sequence[Hashable] = ()
 
     def per_row(self, array: Array, argument: str) -> Array:
         return _align(array, self.shape, argument)[..., None]
 
-    def blocks(self, rows: int) -> Iterator[tuple[Any, ...]]:
+    def set_times(self, time: Times | None, tolerance: float) -> None:
+        """Rows default to now, and are invalid if over `tolerance` ahead of the clock."""
+        now = clock()
+        self.times = self.per_row(epoch_seconds(now if time is None else time, "time"), "time")
+        self.latest_time = now + tolerance
+
+    def set_keys(self, key: Labels) -> None:
+        self.key_names, places = distinct_keys(key, "key")
+        self.keys = self.per_row(places, "key")
+
+    def blocks(self, rows: int) -> Iterator[Block]:
         """Yield indices that split the rows, in order, into blocks of at most `rows`."""
         if not math.prod(self.shape):
             return
@@ -43,22 +56,18 @@ class Batch:
                 yield (*outer, slice(start, start + stride))
 
 
-def _squeezed(shape: Shape) -> Shape:
-    return tuple(length for length in shape if length != 1)
-
-
 def _fit(array: Array, shape: Shape) -> Array | None:
     """Broadcast an array along the trailing axes of `shape`, if its own match the leading ones."""
     if array.shape == shape:
         return array
-    own = _squeezed(array.shape)
+    own = squeezed(array.shape)
     if array.ndim and not own and shape[0] != 1:
         return None  # A list of one value is more likely a slip than a constant.
     if array.ndim <= len(shape) and all(
         a in (1, b) for a, b in zip(array.shape, shape, strict=False)
     ):
         padded = array.shape + (1,) * (len(shape) - array.ndim)
-    elif own == _squeezed(shape)[: len(own)]:
+    elif own == squeezed(shape)[: len(own)]:
         lengths = iter(own)
         padded = tuple(1 if length == 1 else next(lengths, 1) for length in shape)
     else:
@@ -76,62 +85,21 @@ def _align(array: Array, shape: Shape, argument: str) -> Array:
     return fitted
 
 
-def _columns_last(array: Array) -> Array:
-    return array if array.ndim == 2 else np.moveaxis(array, 1, -1)
-
-
-def _mismatch(labels: Array, scores: Array, remedy: str) -> ValueError:
-    return ValueError(f"y_true has shape {labels.shape} and y_score {scores.shape}; {remedy}")
-
-
-def _pair_binary(labels: Array, scores: Array) -> tuple[Array, Array]:
-    if labels.shape != scores.shape and _squeezed(labels.shape) != _squeezed(scores.shape):
-        hint = ". For two score columns, pass y_score[:, 1]" if scores.shape[1:] == (2,) else ""
-        raise _mismatch(labels, scores, f"give one score per label{hint}")
-    shape = (*(labels.shape or (1,)), 1)
-    return labels.reshape(shape), scores.reshape(shape)
-
-
-def _pair_columns(settings: Settings, labels: Array, scores: Array) -> tuple[Array, Array]:
-    width, multiclass = settings.width, settings.kind == "multiclass"
-    given = labels, scores
-    if scores.ndim == 1:
-        if not scores.size or width == 1:
-            scores = scores.reshape(-1, width)
-        elif labels.size == 1 or not multiclass:
-            scores = scores[None]  # One row.
-    if scores.ndim < 2 or scores.shape[1] != width:
-        raise _mismatch(*given, f"expected scores shaped (rows, {width}) or (rows, {width}, ...)")
-    rows = (len(scores), *scores.shape[2:])
-    if multiclass and _squeezed(labels.shape) == _squeezed(rows):
-        return labels.reshape((*rows, 1)), _columns_last(scores)
-    if labels.size + scores.size and _squeezed(labels.shape) != _squeezed(scores.shape):
-        expected = f"{rows}, or one-hot {scores.shape}" if multiclass else scores.shape
-        raise _mismatch(*given, f"expected labels shaped {expected}")
-    return _columns_last(labels.reshape(scores.shape)), _columns_last(scores)
-
-
-def _pair(settings: Settings, labels: Array, scores: Array) -> tuple[Array, Array]:
-    if settings.columns is None:
-        return _pair_binary(labels, scores)
-    return _pair_columns(settings, labels, scores)
-
-
-def check_column_order(settings: Settings, frame: Any, argument: str) -> None:
+def check_column_order(task: Task, frame: object, argument: str) -> None:
     found = getattr(frame, "column_names", None) or getattr(frame, "columns", None)
     if found is not None:
-        check_name_order(settings, tuple(found), argument)
+        check_name_order(task, tuple(found), argument)
 
 
-def check_name_order(settings: Settings, found: tuple[Any, ...], argument: str) -> None:
-    if settings.columns and found != settings.columns and set(found) == set(settings.columns):
+def check_name_order(task: Task, found: tuple[Hashable, ...], argument: str) -> None:
+    if task.columns and found != task.columns and set(found) == set(task.columns):
         raise ValueError(
             f"{argument} has its columns in the order {found!r:.200}; select them in the "
-            f"order {settings.columns!r:.200}"
+            f"order {task.columns!r:.200}"
         )
 
 
-def _as_mask(mask: Any) -> Array:
+def _as_mask(mask: Numbers) -> Array:
     array = as_numbers(np.ma.filled(as_array(mask, "mask"), False), "mask")
     if array.dtype.kind == "f" and np.isnan(array).any():
         position = np.isnan(array).argmax()
@@ -139,28 +107,34 @@ def _as_mask(mask: Any) -> Array:
     return array
 
 
-def line_up(settings: Settings, y_true: Any, y_score: Any, sample_weight: Any, mask: Any) -> Batch:
+def line_up(
+    task: Task,
+    y_true: Labels,
+    y_score: Numbers,
+    sample_weight: Numbers | None,
+    mask: Numbers | None,
+) -> Batch:
     """Check the shapes. A ScoreHistogram has no `y_true`; its rows all count as negatives."""
-    check_column_order(settings, y_score, "y_score")
-    check_column_order(settings, y_true, "y_true")
+    check_column_order(task, y_score, "y_score")
+    check_column_order(task, y_true, "y_true")
     given_scores = as_array(y_score, "y_score")
-    if settings.kind == "scores":
+    if not task.labelled:
         given_labels = np.broadcast_to(False, given_scores.shape)
     else:
         given_labels = as_array(y_true, "y_true")
     numbers = as_numbers(np.asarray(given_scores), "y_score")
-    labels, scores = _pair(settings, np.asarray(given_labels), numbers)
+    labels, scores = task.pair(np.asarray(given_labels), numbers)
     batch = Batch(scores.shape[:-1], labels, scores, None, [])
     if np.ma.is_masked(given_labels) or np.ma.is_masked(given_scores):
         shown = (~np.ma.getmaskarray(array) for array in (given_labels, given_scores))
-        batch.masks += _pair(settings, *shown)
+        batch.masks += task.pair(*shown)
 
     def align(array: Array, argument: str) -> Array:
-        if settings.kind == "multilabel" and array.ndim > 1 and array.shape[1] == settings.width:
-            by_label = _fit(array, (batch.shape[0], settings.width, *batch.shape[1:]))
+        if task.by_entry and array.ndim > 1 and array.shape[1] == task.width:
+            by_label = _fit(array, (batch.shape[0], task.width, *batch.shape[1:]))
             if by_label is not None:
-                return _columns_last(by_label)
-        elif settings.columns and array.ndim == scores.ndim and array.shape[1] == 1:
+                return columns_last(by_label)
+        elif task.columns and array.ndim == scores.ndim and array.shape[1] == 1:
             array = array[:, 0]
         return batch.per_row(array, argument)
 

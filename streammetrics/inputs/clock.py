@@ -3,21 +3,19 @@
 import datetime
 import math
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from streammetrics.inputs.arrays import Array, as_array
+from streammetrics.aliases import Duration, Floats, Time, Times
+from streammetrics.inputs.arrays import as_array
 from streammetrics.inputs.names import is_missing
-
-Duration = float | datetime.timedelta | np.timedelta64
 
 _SECOND = np.timedelta64(1, "s")
 _SHORTEST = 1e-3
 
 
 def duration(value: Duration, argument: str, least: float = _SHORTEST) -> float:
-    seconds: Any = value
+    seconds: object = value
     if isinstance(value, datetime.timedelta):
         seconds = value.total_seconds()
     elif isinstance(value, np.timedelta64):
@@ -29,7 +27,7 @@ def duration(value: Duration, argument: str, least: float = _SHORTEST) -> float:
     return float(seconds)
 
 
-def _one(value: Any, argument: str) -> float:
+def _one(value: object, argument: str) -> float:
     if is_missing(value):
         return math.nan
     if isinstance(value, datetime.datetime):
@@ -44,7 +42,7 @@ def _one(value: Any, argument: str) -> float:
     )
 
 
-def epoch_seconds(value: Any, argument: str) -> Array:
+def epoch_seconds(value: Times, argument: str) -> Floats:
     """Return float64 seconds in the value's shape. A missing time is NaN."""
     if getattr(getattr(value, "dtype", None), "tz", None):
         value = np.asarray(value, "M8[us]")  # pandas would otherwise make an object per row.
@@ -59,7 +57,7 @@ def epoch_seconds(value: Any, argument: str) -> Array:
     return np.array([_one(item, argument) for item in array.flat], np.float64).reshape(array.shape)
 
 
-def moment(value: Any, argument: str) -> float:
+def moment(value: Time, argument: str) -> float:
     seconds = epoch_seconds(value, argument)
     if seconds.ndim or not np.isfinite(seconds):
         raise ValueError(f"{argument} must be one finite time; got {value!r:.60}")

@@ -2,15 +2,14 @@
 
 import datetime
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from enum import Enum
-from typing import Any
 from uuid import UUID
 
 import numpy as np
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """None, NaN, NaT or pandas.NA."""
     try:
         return value is None or bool(value != value)
@@ -18,10 +17,10 @@ def is_missing(value: Any) -> bool:
         return True
 
 
-def plain(value: Any, what: str) -> Hashable:
+def plain(value: object, what: str) -> Hashable:
     """Return the built-in value that equals `value`; None for a missing one."""
     if type(value) in (str, int):
-        return value  # type: ignore[no-any-return]
+        return value
     if isinstance(value, np.datetime64):
         value = value.astype(np.result_type(value.dtype, "M8[D]"))
         value = value.item() if value.dtype == "M8[D]" else value.astype("M8[us]").item()
@@ -43,7 +42,7 @@ def plain(value: Any, what: str) -> Hashable:
     )
 
 
-def to_json(name: Any) -> Any:
+def to_json(name: object) -> object:
     if isinstance(name, tuple):
         return [to_json(part) for part in name]
     if isinstance(name, bytes):
@@ -57,7 +56,7 @@ def to_json(name: Any) -> Any:
     return name
 
 
-_TAGGED: dict[str, Any] = {
+_TAGGED: dict[str, Callable[[str], Hashable]] = {
     "bytes": bytes.fromhex,
     "uuid": UUID,
     "datetime": datetime.datetime.fromisoformat,
@@ -66,7 +65,7 @@ _TAGGED: dict[str, Any] = {
 }
 
 
-def from_json(stored: Any) -> Any:
+def from_json(stored: object) -> Hashable:
     if isinstance(stored, list):
         return tuple(from_json(part) for part in stored)
     if isinstance(stored, dict):
@@ -75,13 +74,18 @@ def from_json(stored: Any) -> Any:
     return stored
 
 
-def sort_key(name: Any) -> tuple[int, Any]:
+def sort_key(name: Hashable) -> tuple[int, float | tuple[str, ...]]:
     """Numbers, then everything else by its text, then None."""
     if isinstance(name, int | float):
         return 0, name
-    return (2, "") if name is None else (1, (str(name), type(name).__name__))
+    return (2, ()) if name is None else (1, (str(name), type(name).__name__))
 
 
 def printable(name: object) -> str:
     """Spell out control characters, so that a name cannot steer a terminal or break a line."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(name))
+
+
+def brief(value: object) -> str:
+    text = repr(value)
+    return text if len(text) <= 200 else f"{text[:140]} ... {text[-50:]}"

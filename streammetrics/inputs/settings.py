@@ -1,33 +1,35 @@
-"""What an accumulator is configured with, and where that puts each count."""
+"""What an accumulator is configured with, and which settings can merge."""
 
 import dataclasses
 import math
 from collections.abc import Hashable, Iterable
-from enum import Enum
 from numbers import Real
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streammetrics.binning.bins import Bins, bins_from_json, bins_to_json, default_bins, edge_of
+from streammetrics.aliases import Json
+from streammetrics.binning.bins import Bins, default_bins, edges_from_json, edges_of, edges_to_json
+from streammetrics.binning.edges import Edges, edge_of
+from streammetrics.binning.levels import UNLIMITED, Layout, default_budget
 from streammetrics.inputs import names
-from streammetrics.limits import MAX_CELLS, MAX_CLASSES
+from streammetrics.inputs.names import brief
+from streammetrics.inputs.tasks import TASKS, Columns, Task
+from streammetrics.limits import MAX_CELLS
 from streammetrics.locks import cached
 
-# With more classes, the confusion matrix keeps only the pairs that occur.
-_DENSE_MATRIX_CLASSES = 1024
-_FLAGS = ("from_logits", "frequency_weights")
-_LABELS = ("pos_label", "ignore_label")
+_NAMED = ("columns", "pos_label", "ignore_label")
 
 OnInvalid = Literal["raise", "skip"]
+Thresholds = float | Iterable[float]
 
 
 class Options(TypedDict, total=False):
-    """The keywords that every accumulator takes."""
+    """The keywords that every labelled accumulator takes."""
 
+    exact: bool | None
     bins: Bins | None
-    thresholds: float | Iterable[float]
+    thresholds: Thresholds
     ignore_label: Hashable
     from_logits: bool
     frequency_weights: bool
@@ -36,232 +38,144 @@ class Options(TypedDict, total=False):
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Counts are one flat run of cells. Histograms come first, as (column, side, bin).
-
-    Multiclass adds a cell per rank of the true class, then one per (true, predicted) pair.
-    Multilabel adds a cell per label, which counts the rows that left that label out.
-    """
-
-    kind: str
-    columns: tuple[Any, ...] | None
-    bins: Bins
+    task: Task
+    edges: Edges
     thresholds: tuple[float, ...]
-    pos_label: Any
-    ignore_label: Any
-    from_logits: bool
     frequency_weights: bool
     on_invalid: str
+    exact: bool | None
+    bins_chosen: bool  # Then wide bounds are the user's own doing, and give no warning.
 
     @cached
-    def width(self) -> int:
-        return 1 if self.columns is None else len(self.columns)
-
-    @cached
-    def histogram_cells(self) -> int:
-        return 2 * self.width * len(self.bins)
-
-    @cached
-    def cells(self) -> int:
-        extra = {"multilabel": self.width, "multiclass": self.width + self.width**2}
-        return self.histogram_cells + extra.get(self.kind, 0)
-
-    @cached
-    def dense_cells(self) -> int:
-        """The leading cells, which may be held as an array."""
-        too_many_pairs = self.kind == "multiclass" and self.width > _DENSE_MATRIX_CLASSES
-        return self.histogram_cells + self.width if too_many_pairs else self.cells
-
-    @cached
-    def weighed_cells(self) -> int:
-        """The leading cells, to which weights apply."""
-        return self.histogram_cells if self.kind == "multilabel" else self.cells
-
-    @cached
-    def positions(self) -> dict[Any, int]:
-        return {name: position for position, name in enumerate(self.columns or ())}
-
-    @cached
-    def numbered(self) -> bool:
-        return self.columns == tuple(range(self.width))
-
-    @cached
-    def sides(self) -> dict[Any, int]:
-        """The first cell of each binary label that needs no further thought."""
-        sides = {0: 0, 1: 1} if self.pos_label is None else {0: 0, 1: 0, self.pos_label: 1}
-        return {k: side * len(self.bins) for k, side in sides.items() if k != self.ignore_label}
+    def layout(self) -> Layout:
+        budgets = {True: UNLIMITED, False: 0, None: default_budget(self.task.width)}
+        return Layout(self.edges, self.task.width, budgets[self.exact])
 
     @property
     def default_threshold(self) -> float:
-        if self.thresholds:
-            return self.thresholds[0]
-        return 0.0 if self.from_logits and self.kind != "multiclass" else 0.5
+        return self.thresholds[0] if self.thresholds else self.task.default_threshold
 
-    def position(self, name: Any) -> int:
-        name = name.value if isinstance(name, Enum) else name
-        if name not in self.positions:
-            raise KeyError(f"{name!r} is not one of {_brief(self.columns)}")
-        return self.positions[name]
-
-    def one_column(self, kind: str) -> "Settings":
-        logits = self.from_logits and self.kind != "multiclass"
-        return dataclasses.replace(
-            self, kind=kind, columns=None, pos_label=None, ignore_label=None, from_logits=logits
-        )
-
-    def with_on_invalid(self, on_invalid: str) -> "Settings":
-        return dataclasses.replace(self, on_invalid=on_invalid)
-
-    def unlabelled(self) -> "Settings":
-        return dataclasses.replace(self, kind="scores", pos_label=None, ignore_label=None)
-
-    def on_bins(self, bins: Bins) -> "Settings":
-        """Return these settings on bins that may lack some thresholds' edges."""
-        thresholds = tuple(t for t in self.thresholds if edge_of(t) in bins.edges)
-        return dataclasses.replace(self, bins=bins, thresholds=thresholds)
+    def on_edges(self, edges: Edges) -> "Settings":
+        """Return these settings on edges that may lack some thresholds' cuts."""
+        thresholds = tuple(t for t in self.thresholds if edge_of(t) in edges.values)
+        return dataclasses.replace(self, edges=edges, thresholds=thresholds)
 
     def shared_with(self, other: "Settings") -> "Settings":
         """Return the settings of a merge, or name what rules it out."""
         if other is self or other == self:
             return self
-        for field in ("kind", "columns", *_LABELS, *_FLAGS):
-            mine, theirs = getattr(self, field), getattr(other, field)
-            if mine != theirs:
-                if field == "columns":
-                    field = {"multiclass": "classes", "multilabel": "labels"}.get(self.kind, field)
-                raise mismatch(field, mine, theirs)
-        if not self.bins._same_base(other.bins):
-            raise mismatch("bins", self.bins, other.bins)
+        theirs = other._must_agree()
+        for (what, mine), (_, its) in zip(self._must_agree(), theirs, strict=True):
+            if mine != its:
+                raise mismatch(what, mine, its)
+        if not self.edges.same_base(other.edges):
+            raise mismatch("bins", Bins(self.edges), Bins(other.edges))
+        if bool(self.exact) != bool(other.exact):
+            raise mismatch("exact", self.exact, other.exact)
         thresholds = [t for t in self.thresholds if t in other.thresholds]
         if thresholds != [t for t in other.thresholds if t in self.thresholds]:
             # Neither order may win, or a + b and b + a would differ; a shared default stays.
             agreed = self.thresholds[0] == other.thresholds[0]
             thresholds[agreed:] = sorted(thresholds[agreed:])
-        bins = self.bins._with_cuts(set(self.bins._cuts) & set(other.bins._cuts))
-        return dataclasses.replace(self, bins=bins, thresholds=tuple(thresholds))
+        shared = dataclasses.replace(
+            self,
+            edges=self.edges.shared_with(other.edges),
+            thresholds=tuple(thresholds),
+            exact=self.exact if self.exact == other.exact else False,
+            bins_chosen=self.bins_chosen and other.bins_chosen,
+        )
+        return self if shared == self else shared
+
+    def _must_agree(self) -> list[tuple[str, object]]:
+        task = self.task
+        return [
+            ("kind", task.name),
+            (task.noun, task.columns),
+            ("pos_label", task.pos_label),
+            ("ignore_label", task.ignore_label),
+            ("from_logits", task.from_logits),
+            ("frequency_weights", self.frequency_weights),
+        ]
 
     def equivalent(self, other: "Settings") -> bool:
-        if sorted(self.thresholds) != sorted(other.thresholds):
-            return False
-        aligned = {"thresholds": self.thresholds, "on_invalid": self.on_invalid}
-        return self == dataclasses.replace(other, **aligned)  # type: ignore[arg-type]
+        """Whether the same rows give the same counts on the grid."""
+        mine, theirs = ((s._must_agree(), s.edges, sorted(s.thresholds)) for s in (self, other))
+        return mine == theirs
 
-    def translate(self, cells: NDArray[np.int64], coarser: "Settings") -> NDArray[np.int64]:
-        """Return where cells lie in settings that have a subset of these edges."""
-        new_bin = np.searchsorted(coarser.bins.edges, self.bins.edges, side="right")
-        run, old_bin = np.divmod(cells, len(self.bins))
-        moved = run * len(coarser.bins) + np.concatenate([[0], new_bin])[old_bin]
-        shifted = cells - self.histogram_cells + coarser.histogram_cells
-        return np.where(cells < self.histogram_cells, moved, shifted)
-
-    def to_json(self) -> dict[str, Any]:
-        stored = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        stored |= {field: names.to_json(stored[field]) for field in ("columns", *_LABELS)}
-        if self.numbered:
-            stored["columns"] = self.width
-        return stored | {"bins": bins_to_json(self.bins)}
+    def to_json(self) -> Json:
+        task = self.task
+        stored = {field: names.to_json(getattr(task, field)) for field in _NAMED}
+        if task.numbered:
+            stored["columns"] = task.width
+        return stored | {
+            "kind": task.name,
+            "bins": edges_to_json(self.edges),
+            "thresholds": self.thresholds,
+            "from_logits": task.from_logits,
+            "frequency_weights": self.frequency_weights,
+            "on_invalid": self.on_invalid,
+            "exact": self.exact,
+            "bins_chosen": self.bins_chosen,
+        }
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Settings":
-        decoded = {field: names.from_json(stored[field]) for field in ("columns", *_LABELS)}
-        bins = bins_from_json(stored["bins"])
-        arguments: dict[str, Any] = stored | decoded | {"bins": bins}
-        settings = configure(**arguments)
-        if settings.bins != bins:
+    def from_json(stored: Json) -> "Settings":
+        arguments: Json = stored | {field: names.from_json(stored[field]) for field in _NAMED}
+        edges, chosen = edges_from_json(arguments.pop("bins")), arguments.pop("bins_chosen")
+        settings = configure(TASKS[arguments.pop("kind")], bins=Bins(edges), **arguments)
+        if settings.edges != edges:
             raise ValueError("it is damaged: a threshold has no edge")
-        return settings
+        if stored["exact"] is None and not edges.recipe.grid():
+            raise ValueError("it is damaged: only an automatic grid has levels")
+        return dataclasses.replace(settings, exact=stored["exact"], bins_chosen=bool(chosen))
 
 
 def mismatch(what: str, mine: object, theirs: object) -> ValueError:
     return ValueError(
-        f"cannot merge states that differ in {what}: {_brief(mine)} and {_brief(theirs)}. "
+        f"cannot merge states that differ in {what}: {brief(mine)} and {brief(theirs)}. "
         "Build both with the same settings"
     )
 
 
-def _brief(value: object) -> str:
-    text = repr(value)
-    return text if len(text) <= 200 else f"{text[:140]} ... {text[-50:]}"
-
-
-def _columns(kind: str, given: Any) -> tuple[Any, ...] | None:
-    if kind == "binary" or (kind == "scores" and given is None):
-        if given is not None:
-            raise ValueError("binary metrics have no columns")
-        return None
-    what = {"multiclass": "classes", "multilabel": "labels", "scores": "columns"}[kind]
-    if isinstance(given, str | bytes | set | frozenset) or not isinstance(
-        given, int | np.integer | Iterable
-    ):
-        raise ValueError(
-            f"{what} must be a count, or names in the order of the score columns; "
-            f"got {_brief(given)}"
-        )
-    if isinstance(given, Iterable) and not hasattr(given, "__len__"):
-        given = list(given)
-    count = int(given) if isinstance(given, int | np.integer) else len(given)
-    least = 2 if kind == "multiclass" else 1
-    if not least <= count <= MAX_CLASSES:
-        raise ValueError(f"{what} must number from {least} to {MAX_CLASSES:,}; got {count:,}")
-    if isinstance(given, int | np.integer):
-        return tuple(range(count))
-    columns = tuple(names.plain(name, f"each of {what}") for name in given)
-    if None in columns or len(set(columns)) < count:
-        raise ValueError(f"{what} must be distinct and not missing; got {_brief(columns)}")
-    return columns
-
-
-def _thresholds(given: Any) -> tuple[float, ...]:
+def _thresholds(given: Thresholds) -> tuple[float, ...]:
     values = given.tolist() if hasattr(given, "tolist") else given
     values = list(values) if isinstance(values, Iterable) else [values]
     if not all(isinstance(value, Real) and math.isfinite(value) for value in values):
-        raise ValueError(f"thresholds must be a list of finite numbers; got {_brief(given)}")
+        raise ValueError(f"thresholds must be a list of finite numbers; got {brief(given)}")
     return tuple(dict.fromkeys(float(value) + 0.0 for value in values))
 
 
-def _label(value: Any, what: str) -> Any:
-    label = names.plain(value, what)
-    if label is None and value is not None:
-        raise ValueError(
-            f"{what} cannot be {value!r}. To leave out missing labels, use mask= or "
-            "on_invalid='skip'"
-        )
-    return label
-
-
 def configure(
-    kind: str,
-    columns: Any = None,
+    kind: type[Task],
+    columns: Columns | None = None,
     *,
+    exact: bool | None = None,
     bins: Bins | None = None,
-    thresholds: float | Iterable[float] = (),
-    pos_label: Any = None,
-    ignore_label: Any = None,
+    thresholds: Thresholds = (),
+    pos_label: Hashable = None,
+    ignore_label: Hashable = None,
     from_logits: bool = False,
     frequency_weights: bool = False,
     on_invalid: str = "raise",
 ) -> Settings:
     """Check what a user or a shard asks for."""
-    columns = _columns(kind, columns)
-    width = len(columns) if columns else 1
-    bins = default_bins(width) if bins is None else bins
+    task, chosen = kind.checked(columns, pos_label, ignore_label, from_logits), bins is not None
+    bins = default_bins(task.width) if bins is None else bins
     if not isinstance(bins, Bins):
         raise ValueError(
             f"bins must be a Bins, such as Bins.uniform(1000) or Bins.from_edges([...]); "
-            f"got {_brief(bins)}"
+            f"got {brief(bins)}"
         )
-    declared = _thresholds(thresholds)
-    bins = bins._with_cuts({*bins._cuts, *map(edge_of, declared)})
-    if 2 * width * len(bins) > MAX_CELLS:
+    declared, edges = _thresholds(thresholds), edges_of(bins)
+    edges = edges.with_cuts({*edges.cuts, *map(edge_of, declared)})
+    if (cells := 2 * task.width * edges.bins) > MAX_CELLS:
         raise ValueError(
-            f"{width:,} columns of {len(bins):,} bins need {2 * width * len(bins):,} counts, over "
+            f"{task.width:,} columns of {edges.bins:,} bins need {cells:,} counts, over "
             f"the limit of {MAX_CELLS:,}. Use fewer bins"
         )
     if on_invalid not in ("raise", "skip"):
         raise ValueError(f"on_invalid must be 'raise' or 'skip'; got {on_invalid!r}")
-    pos_label, ignore_label = _label(pos_label, "pos_label"), _label(ignore_label, "ignore_label")
-    if pos_label is not None and kind == "multiclass":
-        raise ValueError("pos_label has no meaning with many classes; read one with m[name]")
-    if pos_label is not None and pos_label == ignore_label:
-        raise ValueError(f"pos_label and ignore_label are both {pos_label!r}")
-    flags = bool(from_logits), bool(frequency_weights)
-    return Settings(kind, columns, bins, declared, pos_label, ignore_label, *flags, on_invalid)
+    if not isinstance(exact, bool | np.bool_ | None):
+        raise ValueError(f"exact must be True, False or None; got {brief(exact)}")
+    exact = None if exact is None and not chosen else bool(exact)
+    return Settings(task, edges, declared, bool(frequency_weights), on_invalid, exact, chosen)

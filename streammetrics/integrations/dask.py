@@ -1,14 +1,18 @@
 """Evaluate a Dask DataFrame where its partitions lie."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
-from streammetrics.accumulators.mergeable import from_bytes
+from streammetrics.accumulators.base import Metrics
+from streammetrics.accumulators.stored import from_bytes
 from streammetrics.extras import needs_extra
-from streammetrics.tables.job import Columns, Job, merge_partials
+from streammetrics.tables.job import Columns, Job, Result, merge_partials
 
 with needs_extra("dask"):
     import dask
+
+if TYPE_CHECKING:
+    import pandas
 
 __all__ = ["accumulate"]
 
@@ -16,15 +20,15 @@ _FAN_IN = 8
 
 
 def accumulate(
-    frame: Any,
-    template: Any,
+    frame: "dask.dataframe.DataFrame",
+    template: Metrics,
     *,
     label: Columns,
     score: Columns | Mapping[str, Columns],
     weight: str | None = None,
     by: Columns | None = None,
     max_segments: int = 1000,
-) -> Any:
+) -> Result:
     """Return an accumulator, with `template`'s settings, of all the frame's rows.
 
     `label` and `score` each name a column, a list of columns, or one column of arrays. With `by`
@@ -40,7 +44,7 @@ def accumulate(
     return job.result([from_bytes(shard) for shard in level[0].compute()] if level else None)
 
 
-def _accumulate_partition(job: Job, partition: Any) -> list[bytes]:
+def _accumulate_partition(job: Job, partition: "pandas.DataFrame") -> list[bytes]:
     try:
         models = job.accumulate([partition.__getitem__] if len(partition) else [])
     except ValueError as error:

@@ -1,20 +1,30 @@
 """Counting with tensor operations alone, so that an accelerator never waits for the host."""
 
-from typing import Any
+from collections.abc import Hashable
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from streammetrics.aliases import Array, Floats, Numbers
+from streammetrics.binning.levels import GRID
 from streammetrics.inputs.batch import line_up
+from streammetrics.inputs.labels import IGNORED, UNKNOWN
 from streammetrics.inputs.settings import Settings
+from streammetrics.inputs.tasks import Task
 from streammetrics.limits import MAX_WEIGHT
+from streammetrics.signals import Step, in_one_step
+from streammetrics.stores.cells import gathered
+from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
 FAULTS = ("an unknown or missing label", "a NaN score", "a negative or non-finite weight")
+# With more classes, the pairs wait in a list, and not in a matrix.
+_DENSE_MATRIX_CLASSES = 1024
 
 
-def edges_as(edges: Any, dtype: torch.dtype) -> Tensor:
+def edges_as(edges: Floats, dtype: torch.dtype) -> Tensor:
     """Rounded up, float32 edges put every float32 score in the same bin as float64 edges do."""
     exact = torch.tensor(edges, device="cpu")
     rounded = exact.to(dtype)
@@ -22,10 +32,10 @@ def edges_as(edges: Any, dtype: torch.dtype) -> Tensor:
     return torch.where(rounded < exact, above, rounded)
 
 
-def _lined_up(settings: Settings, *tensors: Tensor | None) -> list[Any]:
+def _lined_up(task: Task, *tensors: Tensor | None) -> list[Tensor | None]:
     """Give tensors the shapes of a Batch, by lining up untouched stand-ins and copying strides."""
-    batch = line_up(settings, *(t if t is None else np.empty(t.shape, np.uint8) for t in tensors))
-    views: list[Any] = [batch.labels, batch.scores, batch.weights, next(iter(batch.masks), None)]
+    batch = line_up(task, *(t if t is None else np.empty(t.shape, np.uint8) for t in tensors))  # type: ignore[arg-type]
+    views = [batch.labels, batch.scores, batch.weights, next(iter(batch.masks), None)]
     return [
         tensor.detach()
         .contiguous()
@@ -37,24 +47,27 @@ def _lined_up(settings: Settings, *tensors: Tensor | None) -> list[Any]:
     ]
 
 
-def _equals(labels: Tensor, value: Any) -> Tensor:
+def _equals(labels: Tensor, value: Hashable) -> Tensor:
     if isinstance(value, int | float):
         return labels == value
     return torch.zeros_like(labels, dtype=torch.bool)
 
 
 class DeviceCounts:
-    """The same cells as a Tally's. Nothing here branches on, or reads, a tensor's values."""
+    """Counts on the grid, then outcomes. Nothing here branches on, or reads, a tensor's values."""
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
-        self.settings, self.device = settings, device
+        self.settings, self.device, task = settings, device, settings.task
         self._real = torch.float32 if device.type == "mps" else torch.float64
-        self._edges = self._upload(edges_as(settings.bins.edges, self._real))
-        names = [n if isinstance(n, int | float) else np.nan for n in settings.columns or ()]
+        self._edges = self._upload(edges_as(settings.edges.values, self._real))
+        names = [n if isinstance(n, int | float) else np.nan for n in task.columns or ()]
         self._classes = self._upload(torch.tensor(names, dtype=self._real, device="cpu"))
+        self._histogram_cells = 2 * task.width * settings.edges.bins
+        self._dense_outcomes = task.outcomes if task.width <= _DENSE_MATRIX_CLASSES else 0
         self._counts: dict[torch.dtype, Tensor] = {}  # Unweighted and weighted, kept apart.
-        self._far: list[tuple[Tensor, Tensor]] = []  # Cells beyond the dense ones, with amounts.
-        self._totals = self._zeros(2 + len(FAULTS), torch.int64)  # Rows, skipped, bad batches.
+        self._far: list[tuple[Tensor, Tensor]] = []  # Outcomes that are not dense, with amounts.
+        # Rows, skipped rows, bad batches by cause, and the rows that left out each column.
+        self._totals = self._zeros(2 + len(FAULTS) + task.width, torch.int64)
 
     def _upload(self, tensor: Tensor) -> Tensor:
         return tensor.to(self.device, non_blocking=True)
@@ -63,101 +76,110 @@ class DeviceCounts:
         with torch.inference_mode(False):  # Or a later training step could not add to it.
             return torch.zeros(length, dtype=dtype, device=self.device)
 
-    def _add(self, cells: Tensor, amounts: Tensor) -> None:
+    def _adding(self, cells: Tensor, amounts: Tensor) -> Step:
         if amounts.dtype not in self._counts:
-            self._counts[amounts.dtype] = self._zeros(self.settings.dense_cells, amounts.dtype)
-        self._counts[amounts.dtype].index_add_(
-            0, cells.flatten(), amounts.expand_as(cells).flatten()
-        )
+            length = self._histogram_cells + self._dense_outcomes
+            self._counts[amounts.dtype] = self._zeros(length, amounts.dtype)
+        add = self._counts[amounts.dtype].index_add_
+        return partial(add, 0, cells.flatten(), amounts.expand_as(cells).flatten())
 
-    def _decode(self, labels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the positives (or the class's position), and which are unknown and ignored."""
-        settings = self.settings
+    def _decode(self, labels: Tensor) -> Tensor:
+        """`LabelRule.code` of each label."""
+        task, rule = self.settings.task, self.settings.task.rule
         labels = labels.to(self._real if labels.is_floating_point() else torch.int64)
-        if settings.kind != "multiclass":
-            positive = _equals(labels, 1 if settings.pos_label is None else settings.pos_label)
-            unknown = (labels != 0) & ~positive if settings.pos_label is None else labels.isnan()
-            return positive, unknown, _equals(labels, settings.ignore_label)
-        if labels.shape[1] > 1:
+        if not task.exclusive:
+            codes = torch.where(labels.isnan(), UNKNOWN, rule.otherwise)
+            for label, code in rule.known.items():
+                codes = torch.where(_equals(labels, label), code, codes)
+        elif labels.shape[1] > 1:
             hot = labels == 1
             known = (hot | (labels == 0)).all(1, keepdim=True) & (hot.sum(1, keepdim=True) == 1)
-            position = hot.byte().argmax(1, keepdim=True)
-            ignored = known & _equals(position, settings.positions.get(settings.ignore_label))
-            return position, ~known, ignored
-        matches = labels == self._classes
-        position = matches.byte().argmax(1, keepdim=True)
-        return position, ~matches.any(1, keepdim=True), _equals(labels, settings.ignore_label)
+            codes = torch.where(known, hot.byte().argmax(1, keepdim=True), UNKNOWN)
+            return torch.where(_equals(codes, rule.known.get(rule.ignore)), IGNORED, codes)
+        else:
+            matches = labels == self._classes
+            position = matches.byte().argmax(1, keepdim=True)
+            codes = torch.where(matches.any(1, keepdim=True), position, UNKNOWN)
+        return torch.where(_equals(labels, rule.ignore), IGNORED, codes)
 
-    def update(self, labels: Tensor, scores: Tensor, weights: Any, mask: Any) -> None:
-        settings = self.settings
+    def update(
+        self, y_true: Tensor, y_score: Tensor, weight: Numbers | None, shown: Numbers | None
+    ) -> None:
+        settings, task = self.settings, self.settings.task
         given = [
             value if value is None else self._upload(torch.as_tensor(value))
-            for value in (labels, scores, weights, mask)
+            for value in (y_true, y_score, weight, shown)
         ]
-        labels, scores, weights, mask = _lined_up(settings, *given)
-        scores = scores.to(self._real)
-        truth, unknown, ignored = self._decode(labels)
-        kept = ~ignored if mask is None else ~ignored & (mask != 0)
-        faults = [unknown, scores.isnan(), torch.zeros_like(unknown)]
+        labels, scores, weights, mask = _lined_up(task, *given)
+        assert labels is not None and scores is not None  # noqa: PT018
+        scores, codes = scores.to(self._real), self._decode(labels)
+        kept = codes != IGNORED if mask is None else (codes != IGNORED) & (mask != 0)
+        faults = [codes == UNKNOWN, scores.isnan(), torch.zeros_like(kept)]
         if weights is not None:
             weights = weights.to(self._real)
-            faults[2] = ~(
-                (weights >= 0) & (weights <= min(MAX_WEIGHT, torch.finfo(self._real).max))
-            )
+            most = min(MAX_WEIGHT, torch.finfo(self._real).max)
+            faults[2] = ~((weights >= 0) & (weights <= most))
         by_cause = torch.stack([(fault & kept).any(1) for fault in faults])
-        bad_rows = by_cause.any(0)
+        bad_rows, totals = by_cause.any(0), torch.zeros_like(self._totals)
         if settings.on_invalid == "skip":
-            kept = kept & ~bad_rows[:, None]
-            self._totals[1] += bad_rows.sum()
+            kept, totals[1] = kept & ~bad_rows[:, None], bad_rows.sum()
         else:
-            kept = kept & ~bad_rows.any()
-            self._totals[2:] += by_cause.any(1)
+            kept, totals[2 : 2 + len(FAULTS)] = kept & ~bad_rows.any(), by_cause.any(1)
         counted = kept.any(1, keepdim=True)
-        self._totals[0] += counted.sum()
+        totals[0] = counted.sum()
+        if task.by_entry:
+            totals[-task.width :] = (counted & ~kept).sum(0)
         amounts = kept.long() if weights is None else torch.where(kept, weights, 0)
 
-        columns = torch.arange(settings.width, device=self.device)
-        if settings.kind == "multiclass":
-            self._add_outcomes(truth, scores, columns, amounts)
-            truth, scores = truth == columns, _softmax(scores) if settings.from_logits else scores
-        elif settings.kind == "multilabel":
-            left_out = (counted & ~kept).sum(0)
-            self._add(settings.histogram_cells + columns, left_out)
+        truth, columns = codes.clamp(min=0), torch.arange(task.width, device=self.device)
+        steps: list[Step] = [partial(self._totals.add_, totals)]
+        if task.exclusive:
+            outcomes = _outcomes(truth, scores, columns)
+            if self._dense_outcomes:
+                steps.append(self._adding(self._histogram_cells + outcomes, amounts))
+            else:
+                steps.append(partial(self._far.append, (outcomes, amounts.expand_as(outcomes))))
+            truth, scores = truth == columns, _softmax(scores) if task.from_logits else scores
         bins = torch.bucketize(scores.contiguous(), self._edges, right=True)
-        self._add((2 * columns + truth) * len(settings.bins) + bins, amounts)
-
-    def _add_outcomes(
-        self, truth: Tensor, scores: Tensor, columns: Tensor, amounts: Tensor
-    ) -> None:
-        settings, own = self.settings, scores.gather(1, truth)
-        rank = ((scores > own) | ((scores == own) & (columns < truth))).sum(1, keepdim=True)
-        self._add(settings.histogram_cells + rank, amounts)
-        pair = truth * settings.width + scores.argmax(1, keepdim=True)
-        pair += settings.histogram_cells + settings.width
-        if settings.dense_cells == settings.cells:
-            self._add(pair, amounts)
-        else:
-            self._far.append((pair, amounts))
+        in_one_step(
+            self._adding((2 * columns + truth) * settings.edges.bins + bins, amounts), *steps
+        )
 
     def to_host(self) -> tuple[Tally, list[str]]:
         """Return the counts, and the causes for which batches were dropped. This waits."""
-        rows, skipped, *bad_batches = self._totals.tolist()
-        tally = Tally(self.settings, rows=rows)
-        tally.skipped = skipped
+        settings, width = self.settings, self.settings.task.width
+        rows, skipped, *others = self._totals.tolist()
+        found: list[tuple[Array, Array]] = [(np.empty(0, np.int64), np.empty(0, np.int64))]
         for counts in self._counts.values() if rows else ():
             cells = counts.nonzero()[:, 0]
-            tally.add_entries(cells.numpy(force=True), _widened(counts[cells]))
-        for cells, amounts in self._far if rows else ():
-            weights, found = _widened(amounts), cells.numpy(force=True)
-            if amounts.is_floating_point():
-                tally.add_cells(found, weights)
-            else:
-                tally.add_cells(found[weights[:, 0] > 0], None)
-        found_faults = zip(FAULTS, bad_batches, strict=True)
-        return tally, [f"{count} with {fault}" for fault, count in found_faults if count]
+            found.append((cells.numpy(force=True), _widened(counts[cells])))
+        for outcomes, amounts in self._far if rows else ():
+            far = self._histogram_cells + outcomes.numpy(force=True).ravel()
+            found.append((far, _widened(amounts).ravel()))
+        places, values = map(np.concatenate, zip(*found, strict=True))
+        scored, extra = (
+            places < self._histogram_cells,
+            (places >= self._histogram_cells) & (values > 0),
+        )
+        run, bins = np.divmod(places[scored], settings.edges.bins)
+        sides = values[scored] * (1 - run % 2), values[scored] * (run % 2)
+        tally = Tally.empty(settings).holding(
+            Store.fitted(settings.layout, GRID, gathered(width, run // 2, bins, sides)),
+            gathered(1, None, places[extra] - self._histogram_cells, (values[extra],)),
+        )
+        tally.rows, tally.skipped, tally.weighted = rows, skipped, values.dtype.kind == "f"
+        tally.left_out = np.array(others[-width:]) if any(others[-width:]) else None
+        bad_batches = zip(FAULTS, others, strict=False)
+        return tally, [f"{count} with {fault}" for fault, count in bad_batches if count]
 
 
-def _widened(values: Tensor) -> Any:
+def _outcomes(truth: Tensor, scores: Tensor, columns: Tensor) -> Tensor:
+    own, width = scores.gather(1, truth), len(columns)
+    rank = ((scores > own) | ((scores == own) & (columns < truth))).sum(1, keepdim=True)
+    return torch.cat([rank, width + truth * width + scores.argmax(1, keepdim=True)], dim=1)
+
+
+def _widened(values: Tensor) -> Array:
     return values.numpy(force=True).astype(np.float64 if values.is_floating_point() else np.int64)
 
 

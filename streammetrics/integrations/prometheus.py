@@ -5,13 +5,23 @@ import os
 import re
 import time
 from collections.abc import Iterator
-from typing import Any
 
+from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.per_class import PerClassMetrics
+from streammetrics.aliases import PathLike
 from streammetrics.extras import needs_extra
 from streammetrics.monitor.folder import read_fleet
-from streammetrics.monitor.join import COUNTERS, LabelJoin
-from streammetrics.report.findings import by_class, calibration, headlines, unfold, worst_drift
+from streammetrics.monitor.join import LabelJoin
+from streammetrics.monitor.pairing import COUNTERS
+from streammetrics.report.findings import (
+    Findings,
+    Reportable,
+    by_class,
+    details,
+    headlines,
+    unfold,
+    worst_drift,
+)
 
 with needs_extra("prometheus"):
     from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -39,11 +49,11 @@ class MetricsCollector(Collector):
 
     def __init__(
         self,
-        source: Any,
+        source: Reportable | PathLike,
         namespace: str = "streammetrics",
         *,
         threshold: float | None = None,
-        reference: Any = None,
+        reference: Accumulator | None = None,
     ) -> None:
         if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", namespace):
             raise ValueError(
@@ -57,14 +67,14 @@ class MetricsCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         state = self._source
         if isinstance(state, str | os.PathLike):
-            state, problems, written_at = read_fleet(state)
+            merged, problems, written_at = read_fleet(state)
             for problem in problems.values():
                 logger.warning("%r", problem)
             yield self._gauge("snapshots", "Snapshot files merged.", len(written_at))
             yield self._gauge("snapshots_damaged", "Snapshot files left out.", len(problems))
-            if state is None:
+            if merged is None:
                 return
-            age = time.time() - max(written_at.values())
+            state, age = merged, time.time() - max(written_at.values())
             yield self._gauge("snapshot_age_seconds", "Age of the newest snapshot.", age)
         if isinstance(state, LabelJoin):
             yield self._gauge("join_pending", "Predictions that wait for a label.", state.pending)
@@ -73,10 +83,12 @@ class MetricsCollector(Collector):
                 yield self._counter(f"join_{name}", f"LabelJoin.{name}.", getattr(state, name))
         yield from self._metrics(state)
 
-    def _metrics(self, state: Any) -> Iterator[Metric]:
+    def _metrics(self, state: Reportable) -> Iterator[Metric]:
         parts = unfold(state, live=True, periods=False)
         total, segments, overflow = parts.total, parts.segments, parts.overflow
-        yield from self._gauges("", [headlines(total, self._threshold) | calibration(total)])
+        yield from self._gauges(
+            "", [headlines(total, self._threshold) | details(total, self._threshold)]
+        )
         yield self._counter("rows_skipped", "Invalid rows that were left out.", parts.skipped)
         if (dropped := parts.dropped) is not None:
             yield self._counter("rows_dropped", "Rows that came too late for the window.", dropped)
@@ -94,7 +106,7 @@ class MetricsCollector(Collector):
             else:
                 yield from self._gauges("", [{f"drift_{k}": v for k, v in moved.items()}])
 
-    def _gauges(self, label: str, rows: list[dict[str, Any]]) -> Iterator[Metric]:
+    def _gauges(self, label: str, rows: list[Findings]) -> Iterator[Metric]:
         """Breakdowns get names of their own, so that no query mixes them with the total."""
         for key in (key for row in rows[:1] for key in row if key != "name"):
             name = "_".join(

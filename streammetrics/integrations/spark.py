@@ -3,19 +3,21 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from streammetrics.accumulators.mergeable import from_bytes
+from streammetrics.accumulators.base import Metrics
+from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.accumulators.stored import from_bytes
+from streammetrics.aliases import Array
 from streammetrics.extras import needs_extra
-from streammetrics.tables.job import Columns, Job, merge_partials
+from streammetrics.tables.job import Columns, Job, Result, merge_partials
 
 with needs_extra("spark"):
     import pyarrow as pa
     from pyspark import TaskContext
     from pyspark.errors import PythonException
-    from pyspark.sql import functions, types
+    from pyspark.sql import Column, DataFrame, functions, types
 
 __all__ = ["accumulate"]
 
@@ -24,15 +26,15 @@ _BRANCHES = 64
 
 
 def accumulate(
-    frame: Any,
-    template: Any,
+    frame: DataFrame,
+    template: Metrics,
     *,
     label: Columns,
     score: Columns | Mapping[str, Columns],
     weight: str | None = None,
     by: Columns | None = None,
     max_segments: int = 1000,
-) -> Any:
+) -> Result:
     """Return an accumulator, with `template`'s settings, of all the frame's rows.
 
     `label` and `score` each name a column, a list of columns, or one column of arrays or ML
@@ -54,7 +56,7 @@ def accumulate(
     return job.result([from_bytes(shard) for shard in root[0].shards] if root else None)
 
 
-def _readable(frame: Any, name: str) -> Any:
+def _readable(frame: DataFrame, name: str) -> Column:
     column, kind = functions.col(f"`{name.replace('`', '``')}`"), frame.schema[name].dataType
     if type(kind).__name__ == "VectorUDT":
         from pyspark.ml.functions import vector_to_array
@@ -64,7 +66,7 @@ def _readable(frame: Any, name: str) -> Any:
     return column.cast("double") if isinstance(kind, types.DecimalType) else column
 
 
-def _column(batch: Any, names: list[str], name: str) -> Any:
+def _column(batch: pa.RecordBatch, names: list[str], name: str) -> "pa.Array | Array":
     column = batch.column(names.index(name))
     if pa.types.is_list(column.type) and not column.null_count:
         lengths = np.asarray(column.value_lengths())
@@ -73,19 +75,21 @@ def _column(batch: Any, names: list[str], name: str) -> Any:
     return column
 
 
-def _as_row(models: list[Any] | None) -> Iterator[Any]:
+def _as_row(models: list[Mergeable] | None) -> Iterator[pa.RecordBatch]:
     if models:
         branch = pa.array([TaskContext.get().partitionId() % _BRANCHES], pa.int32())
         shards = pa.array([[model.to_bytes() for model in models]], pa.list_(pa.binary()))
         yield pa.record_batch([branch, shards], names=["branch", "shards"])
 
 
-def _accumulate_partition(job: Job, names: list[str], batches: Iterator[Any]) -> Iterator[Any]:
+def _accumulate_partition(
+    job: Job, names: list[str], batches: Iterator[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
     return _as_row(
         job.accumulate(partial(_column, batch, names) for batch in batches if len(batch))
     )
 
 
-def _merge(batches: Iterator[Any]) -> Iterator[Any]:
+def _merge(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     rows = (row.as_py() for batch in batches for row in batch.column("shards"))
     return _as_row(merge_partials([from_bytes(shard) for shard in shards] for shards in rows))

@@ -1,36 +1,38 @@
 """PyTorch: merging across ranks, and a `torchmetrics.Metric` for Lightning."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from typing import Any, Self, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self, SupportsIndex, TypeVar
 
 from streammetrics.accumulators.base import Metrics, Statistic, read
-from streammetrics.accumulators.mergeable import Mergeable, from_bytes
+from streammetrics.accumulators.mergeable import Mergeable, holder_of, settings_of
+from streammetrics.accumulators.stored import from_bytes
+from streammetrics.aliases import Numbers
 from streammetrics.extras import needs_extra
 from streammetrics.inputs.settings import mismatch
+from streammetrics.readouts import catalog
 
 with needs_extra("torch"):
     import torch
     import torchmetrics
     from torch import Tensor, distributed
+    from torch.distributed import ProcessGroup
 
     from streammetrics.integrations.device_counts import DeviceCounts
 
 __all__ = ["TorchMetric", "all_reduce"]
 
-_LOWER_IS_BETTER = {"fpr", "fnr", "equal_error_rate", "calibration_error"}
-_LOWER_IS_BETTER |= {"brier", "log_loss", "normalized_entropy"}
-_NO_DIRECTION = {"count", "threshold", "prevalence", "calibration_ratio"}
 _State = TypeVar("_State", bound=Mergeable)
 
 
-def _rank(group: Any = None) -> int | None:
+def _rank(group: ProcessGroup | None = None) -> int | None:
     """None without a process group, or outside this one."""
     running = distributed.is_available() and distributed.is_initialized()
     return rank if running and (rank := distributed.get_rank(group)) >= 0 else None
 
 
-def all_reduce(metrics: _State, group: Any = None) -> _State:
+def all_reduce(metrics: _State, group: ProcessGroup | None = None) -> _State:
     """Return a new accumulator of every rank's rows. Every rank of `group` must call it.
 
     The local one is left alone, so a second call counts nothing twice. Without a process group
@@ -43,7 +45,7 @@ def all_reduce(metrics: _State, group: Any = None) -> _State:
     return _gather(lambda: metrics, group)
 
 
-def _gather(local: Callable[[], _State], group: Any) -> _State:
+def _gather(local: Callable[[], _State], group: ProcessGroup | None) -> _State:
     if _rank(group) is None:
         return local().copy()
     # One exchange whatever happens, so that a rank that fails leaves no other waiting.
@@ -51,10 +53,10 @@ def _gather(local: Callable[[], _State], group: Any) -> _State:
         message: bytes | str = local().to_bytes()
     except Exception as error:
         message = str(error)
-    messages: list[Any] = [None] * distributed.get_world_size(group)
+    messages: list[bytes | str] = [""] * distributed.get_world_size(group)
     with torch.inference_mode(False):  # gloo writes to its buffers from another thread.
         distributed.all_gather_object(messages, message, group)
-    total: Any = None
+    total: _State | None = None
     for rank, received in enumerate(messages):
         try:
             if isinstance(received, str):
@@ -66,7 +68,8 @@ def _gather(local: Callable[[], _State], group: Any) -> _State:
             total = state if total is None else total.__iadd__(state)
         except ValueError as error:
             raise ValueError(f"rank {rank}: {error}") from None
-    return total  # type: ignore[no-any-return]
+    assert total is not None
+    return total
 
 
 class _Stream(list[Tensor]):
@@ -76,24 +79,26 @@ class _Stream(list[Tensor]):
     lists a digest of its settings and counts, and only equal streams are ever shared.
     """
 
-    def __init__(self, host: Any, faults: list[str] | None = None) -> None:
+    def __init__(self, host: Metrics, faults: list[str] | None = None) -> None:
         self.host, self.faults = host, faults or []
         self.devices: dict[torch.device, DeviceCounts] = {}
         self.owner: object = None
 
-    def update_on_device(self, target: Tensor, preds: Tensor, weights: Any, mask: Any) -> None:
+    def update_on_device(
+        self, target: Tensor, preds: Tensor, weights: Numbers | None, mask: Numbers | None
+    ) -> None:
         if preds.device not in self.devices:
-            self.devices[preds.device] = DeviceCounts(self.host._settings, preds.device)
+            self.devices[preds.device] = DeviceCounts(settings_of(self.host), preds.device)
         self.devices[preds.device].update(target, preds, weights, mask)
 
-    def gathered(self) -> Any:
-        while self.devices:
-            tally, faults = self.devices.popitem()[1].to_host()
-            self.host += self.host._of(tally)
-            self.faults += faults
+    def gathered(self) -> Metrics:
+        for device, counts in list(self.devices.items()):
+            tally, faults = counts.to_host()
+            taken = partial(self.devices.pop, device), partial(self.faults.extend, faults)
+            holder_of(self.host).change(lambda state: state + tally, *taken)  # noqa: B023
         return self.host
 
-    def checked(self) -> Any:
+    def checked(self) -> Metrics:
         host = self.gathered()
         if self.faults:
             causes, self.faults = "; ".join(self.faults), []
@@ -106,7 +111,7 @@ class _Stream(list[Tensor]):
     def __iter__(self) -> Iterator[Tensor]:
         yield torch.tensor(list(hashlib.sha256(self.gathered().to_bytes()).digest()))
 
-    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
         return _Stream, (self.gathered().copy(), list(self.faults))
 
 
@@ -132,26 +137,25 @@ class TorchMetric(torchmetrics.Metric):
     full_state_update = False
     stream: _Stream
 
-    def __init__(self, template: Metrics, readout: Statistic = "roc_auc", **kwargs: Any) -> None:
+    def __init__(self, template: Metrics, readout: Statistic = "roc_auc", **kwargs: object) -> None:
         if not isinstance(template, Metrics):
             raise TypeError(
                 "template must be BinaryMetrics, MulticlassMetrics or MultilabelMetrics; "
                 f"got {template!r:.100}"
             )
         super().__init__(**kwargs)
-        self._template, self._readout = template._blank(), readout
+        self._template, self._readout = template.empty(), readout
         if not callable(readout):
-            read(self._template, readout)
+            known = catalog.named(readout, settings_of(template).task.name)
+            self.__dict__["higher_is_better"] = known.higher_is_better
         self._defaults["stream"], self._persistent["stream"] = [], False
         self._token = object()
-        if isinstance(readout, str) and readout not in _NO_DIRECTION:
-            self.__dict__["higher_is_better"] = readout not in _LOWER_IS_BETTER
         self.reset()
 
-    def _wrap_update(self, update: Callable[..., Any]) -> Callable[..., Any]:
+    def _wrap_update(self, update: Callable[..., object]) -> Callable[..., object]:
         return update  # The inherited wrapper costs more than the update itself.
 
-    def _wrap_compute(self, compute: Callable[..., Any]) -> Callable[..., Any]:
+    def _wrap_compute(self, compute: Callable[..., object]) -> Callable[..., object]:
         return compute  # A cached value on one rank would leave the others waiting.
 
     def _note_update(self) -> None:
@@ -159,27 +163,38 @@ class TorchMetric(torchmetrics.Metric):
         self.stream.owner = self.stream.owner or self._token
 
     def update(
-        self, preds: Tensor, target: Tensor, sample_weight: Any = None, mask: Any = None
+        self,
+        preds: Tensor,
+        target: Tensor,
+        sample_weight: Numbers | None = None,
+        mask: Numbers | None = None,
     ) -> None:
-        """Count a batch. On an accelerator this never waits, and a bad batch raises at a read."""
-        if getattr(preds, "is_cpu", True):
+        """Count a batch. On an accelerator it is binned there, and a bad one raises at a read.
+
+        With ``exact=True`` it is copied to the host instead, which waits for the device.
+        """
+        if getattr(preds, "is_cpu", True) or settings_of(self._template).exact:
             self.stream.host.update(target, preds, sample_weight=sample_weight, mask=mask)
         else:
             self.stream.update_on_device(target, preds, sample_weight, mask)
         self._note_update()
 
     def forward(
-        self, preds: Tensor, target: Tensor, sample_weight: Any = None, mask: Any = None
+        self,
+        preds: Tensor,
+        target: Tensor,
+        sample_weight: Numbers | None = None,
+        mask: Numbers | None = None,
     ) -> Tensor:
         """Count a batch and return its own value, which needs the batch on the host."""
-        batch = self._template._blank()
-        Mergeable._add_batch(batch, batch._line_up(target, preds, sample_weight, mask))
+        batch = self._template.empty()
+        batch.update(target, preds, sample_weight=sample_weight, mask=mask)
         value = self._value(
             all_reduce(batch, self.process_group) if self.dist_sync_on_step else batch
         )
         self._note_update()
         if self.stream.owner is self._token:  # A collection calls every member that shares it.
-            self.stream.host += batch
+            self.stream.host.update(target, preds, sample_weight=sample_weight, mask=mask)
         self._forward_cache = value  # type: ignore[assignment]
         return value
 
@@ -196,11 +211,11 @@ class TorchMetric(torchmetrics.Metric):
         """The read-out over every rank's rows. Every rank must call it."""
         return self._value(self.reduced() if self._to_sync else self.local)
 
-    def _value(self, metrics: Any) -> Tensor:
+    def _value(self, metrics: Metrics) -> Tensor:
         dtype = torch.float32 if self.device.type == "mps" else torch.float64
         return torch.tensor(read(metrics, self._readout), dtype=dtype, device=self.device)
 
-    def merge_state(self, incoming_state: Any) -> None:
+    def merge_state(self, incoming_state: "TorchMetric") -> None:  # type: ignore[override]
         """Add the rows of another TorchMetric."""
         self.stream.host += incoming_state.local
         self._note_update()
@@ -208,9 +223,9 @@ class TorchMetric(torchmetrics.Metric):
     def reset(self) -> None:
         """Forget all rows."""
         self._update_count, self._forward_cache, self._computed = 0, None, None
-        self.stream = _Stream(self._template._blank())
+        self.stream = _Stream(self._template.empty())
 
-    def _apply(self, fn: Callable[..., Any], exclude_state: Any = ()) -> Self:
+    def _apply(self, fn: Callable[..., object], exclude_state: Sequence[str] = ()) -> Self:
         super()._apply(fn, exclude_state=["stream"])  # Counts follow the batches, and never cast.
         return self
 
@@ -228,10 +243,12 @@ class TorchMetric(torchmetrics.Metric):
             state[f"{prefix}rank"] = torch.tensor(_rank() or 0)
         return state
 
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *arguments: Any) -> None:
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any
+    ) -> None:
         if f"{prefix}shard" in state_dict:
             shard, rank = state_dict.pop(f"{prefix}shard"), state_dict.pop(f"{prefix}rank")
-            restored = self._template._blank()
+            restored = self._template.empty()
             restored += from_bytes(shard.numpy(force=True).tobytes())
             self.reset()
             # Every rank loads the checkpoint that one wrote, and only that one may keep the rows.

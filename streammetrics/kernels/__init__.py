@@ -5,38 +5,52 @@ import threading
 from typing import TYPE_CHECKING
 
 from streammetrics.locks import hold_across_fork
+from streammetrics.signals import off_main_thread
 
 if TYPE_CHECKING:
-    from streammetrics.kernels.binary import count_binary
+    from streammetrics.kernels.binary import count_binary, sift_binary
     from streammetrics.kernels.columns import (
         add_cells,
         count_wide,
+        is_wide,
         outcome_cells,
         score_cells,
         softmax,
     )
+    from streammetrics.kernels.lookup import count_known, index_cells
     from streammetrics.kernels.ranking import ranking_sums
+    from streammetrics.kernels.sorting import sorted_cells
 
 __all__ = [
     "add_cells",
     "count_binary",
+    "count_known",
     "count_wide",
+    "index_cells",
+    "is_wide",
     "outcome_cells",
     "ranking_sums",
     "score_cells",
+    "sift_binary",
     "softmax",
+    "sorted_cells",
 ]
 
 _importing = threading.RLock()
 hold_across_fork(_importing)
+
+
+def _import_all() -> None:
+    with _importing:
+        for module in ("binary", "columns", "lookup", "ranking", "sorting"):
+            found = vars(importlib.import_module(f"{__name__}.{module}"))
+            globals().update({key: found[key] for key in __all__ if key in found})
+
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(name)
-        with _importing:
-            for module in ("binary", "columns", "ranking"):
-                found = vars(importlib.import_module(f"{__name__}.{module}"))
-                globals().update({key: found[key] for key in __all__ if key in found})
+        off_main_thread(_import_all)
         return globals()[name]

@@ -1,14 +1,13 @@
 """Check and count binary rows in one pass. Arguments that are None are compiled away."""
 
-from typing import Any
-
 import numba
 from numpy import int64, uint32, uint64
 
-from streammetrics.binning.bins import BY_BITS
+from streammetrics.aliases import Array, Bools, Floats, Ints
+from streammetrics.binning.edges import BY_BITS
 from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
 from streammetrics.kernels.locate import FEW_CUTS, grid_bin, grid_constants, locate
-from streammetrics.kernels.policy import Array, inline, kernel
+from streammetrics.kernels.policy import inline, kernel
 from streammetrics.limits import MAX_WEIGHT
 
 # Blocks this short let the processor index one (vector units) while it counts the one before
@@ -16,9 +15,11 @@ from streammetrics.limits import MAX_WEIGHT
 _BLOCK = 32
 _AHEAD = 1024
 
+_Rows = tuple[Array, Array | None, Array | None, float | None]
+
 
 @inline
-def _is_kept(labels: Array, mask: Array | None, ignored: Any, i: Any) -> Any:
+def _is_kept(labels: Array, mask: Array | None, ignored: float | None, i: int) -> bool:
     kept = True
     if mask is not None:
         kept &= mask[i] != 0
@@ -28,7 +29,7 @@ def _is_kept(labels: Array, mask: Array | None, ignored: Any, i: Any) -> Any:
 
 
 @inline
-def _is_bad(labels: Array, scores: Array, weights: Array | None, i: Any) -> Any:
+def _is_bad(labels: Array, scores: Array, weights: Array | None, i: int) -> bool:
     bad = (scores[i] != scores[i]) | ((labels[i] != 0) & (labels[i] != 1))
     if weights is not None:
         bad |= not ((weights[i] >= 0) & (weights[i] <= MAX_WEIGHT))
@@ -36,15 +37,19 @@ def _is_bad(labels: Array, scores: Array, weights: Array | None, i: Any) -> Any:
 
 
 @inline
-def _amount(labels: Array, weights: Array | None, mask: Array | None, ignored: Any, i: Any) -> Any:
-    amount: Any = 1
+def _amount(
+    labels: Array, weights: Array | None, mask: Array | None, ignored: float | None, i: int
+) -> float:
+    amount: float = 1
     if weights is not None:
         amount = weights[i]
     return amount if _is_kept(labels, mask, ignored, i) else 0
 
 
 @inline
-def _count_block(cells: Array, at: Any, rows: Any, start: Any, n_bins: Any, counts: Array) -> None:
+def _count_block(
+    cells: Array, at: int, rows: _Rows, start: int, n_bins: int, counts: Array
+) -> None:
     labels, weights, mask, ignored = rows
     first, last = cells[at], cells[at + uint64(_BLOCK - 1)]
     gap = int64(last) - int64(first)
@@ -75,18 +80,19 @@ def count_binary(
     scores: Array,
     weights: Array | None,
     mask: Array | None,
-    ignored: Any,
+    ignored: float | None,
     plan: Array,
     table: Array,
     counts: Array,
-    check_first: bool,
+    added: Ints | None,
 ) -> int:
     """Add rows to `counts` (negatives, then positives). Return their number, or -1 if one is bad.
 
-    With `check_first`, a bad batch leaves `counts` alone. Without, it leaves them spoiled.
+    Given `added`, the number is added to that as well, and a bad batch changes nothing. Without,
+    a bad batch spoils `counts`.
     """
     bad, left_out = False, 0
-    if check_first:
+    if added is not None:
         for i in range(len(scores)):
             bad |= _is_bad(labels, scores, weights, i) & _is_kept(labels, mask, ignored, i)
         if bad:
@@ -136,4 +142,30 @@ def count_binary(
             left_out += not kept
             cell = indices[i] + n_bins * uint32(labels[row] != 0)
             counts[cell] += _amount(labels, weights, mask, ignored, row)
+    if added is not None:
+        added[0] += len(scores) - left_out
     return -1 if bad else len(scores) - left_out
+
+
+@kernel
+def sift_binary(
+    labels: Array,
+    scores: Array,
+    weights: Array | None,
+    mask: Array | None,
+    ignored: float | None,
+    out_sides: Bools,
+    out_scores: Array,
+    out_weights: Floats | None,
+) -> int:
+    """Copy the rows to count into one-column arrays. Return their number, or -1 if one is bad."""
+    bad, kept_rows = False, 0
+    for i in range(len(scores)):
+        kept = _is_kept(labels, mask, ignored, i)
+        bad |= _is_bad(labels, scores, weights, i) & kept
+        at = uint64(i if mask is None and ignored is None else kept_rows)
+        out_sides[at, 0], out_scores[at, 0] = labels[i] != 0, scores[i]
+        if weights is not None:
+            out_weights[at, 0] = weights[i]
+        kept_rows += kept
+    return -1 if bad else kept_rows

@@ -1,15 +1,15 @@
 """Rows with a score per column. Labels are a boolean per score, or a class position per row."""
 
-from typing import Any
-
 import numba
 import numpy as np
 from numpy import int32, int64, uint32, uint64
 
-from streammetrics.binning.bins import BY_BITS
+from streammetrics.aliases import Array
+from streammetrics.binning.edges import BY_BITS
 from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
 from streammetrics.kernels.locate import FEW_CUTS, grid_bin, grid_constants, locate
-from streammetrics.kernels.policy import Array, inline, kernel
+from streammetrics.kernels.policy import inline, kernel
+from streammetrics.kernels.sorting import ordinal
 
 # Counts are added a few columns at a time, so that the bins they keep hitting stay in the cache.
 _TILE = 32
@@ -21,15 +21,15 @@ _FETCHED = 2 * _TILE  # A tile may straddle cache lines.
 
 
 @inline
-def _first_cell(labels: Array, row: int, column: Any, n_bins: Any) -> Any:
+def _first_cell(labels: Array, row: int, column: int, n_bins: int) -> int:
     if labels.ndim == 1:
         return uint32(2 * column + (int32(labels[row]) == int32(column))) * n_bins
     return uint32(2 * column + labels[row, uint64(column)]) * n_bins
 
 
 @inline
-def _weight(weights: Array | None, row: int, column: Any) -> Any:
-    amount: Any = 1
+def _weight(weights: Array | None, row: int, column: int) -> float:
+    amount: float = 1
     if weights is not None:
         amount = weights[row, min(uint64(column), uint64(weights.shape[1] - 1))]
     return amount
@@ -67,17 +67,20 @@ def add_cells(counts: Array, cells: Array, weights: Array | None) -> None:
                     counts[cell] += _weight(weights, row, first + i)
 
 
+def is_wide(columns: int, plan: Array, table: Array) -> bool:
+    """Whether `count_wide` applies: there are many columns, on an automatic grid."""
+    return bool(columns >= _WIDE and plan[0] == BY_BITS and len(table) <= FEW_CUTS)
+
+
 @kernel
 def count_wide(
     labels: Array, scores: Array, weights: Array | None, plan: Array, table: Array, counts: Array
-) -> bool:
-    """`score_cells` and `add_cells` at once, if there are many columns on an automatic grid.
+) -> None:
+    """`score_cells` and `add_cells` at once, where `is_wide`.
 
     Here the cost is cache misses, so each count is fetched while the next rows are indexed.
     """
     rows, columns = scores.shape
-    if columns < _WIDE or plan[0] != BY_BITS or len(table) > FEW_CUTS:
-        return False
     flat, constants, n_bins = scores.reshape(-1), grid_constants(plan), uint32(plan[1])
     ring = numba.carray(stack_cells(), STACK_CELLS)
     opaque_tile = min(_TILE, columns)  # See `count_binary`.
@@ -102,18 +105,10 @@ def count_wide(
                 slot = uint64((row - _LAG) % _RING * _TILE)
                 for i in range(start - first, _TILE):
                     counts[ring[slot + uint64(i)]] += _weight(weights, row - _LAG, first + i)
-    return True
 
 
 @inline
-def _ordinal(score: Any) -> Any:
-    """An integer that sorts as the score does."""
-    bits = np.float64(score + 0.0).view(int64)
-    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
-
-
-@inline
-def _top_column(scores: Array, row: int, own: Any) -> Any:
+def _top_column(scores: Array, row: int, own: float) -> int:
     """The first column of the top score. Maxima of integers vectorise; those of floats do not."""
     columns = scores.shape[1]
     if scores.itemsize == 4:  # The column fits beside the score, so one pass finds both.
@@ -122,16 +117,16 @@ def _top_column(scores: Array, row: int, own: Any) -> Any:
             bits = int64(np.float32(scores[row, column] + np.float32(0)).view(int32))
             best = max(best, (bits ^ ((bits >> 63) & 0x7FFFFFFF)) << 32 | (columns - 1 - column))
         return columns - 1 - (best & 0xFFFFFFFF)
-    top, first = _ordinal(own), columns - 1
+    top, first = ordinal(own), columns - 1
     for column in range(columns):
-        top = max(top, _ordinal(scores[row, column]))
+        top = max(top, ordinal(scores[row, column]))
     for column in range(columns):
-        first = min(first, column if _ordinal(scores[row, column]) == top else columns)
+        first = min(first, column if ordinal(scores[row, column]) == top else columns)
     return first
 
 
 @kernel
-def outcome_cells(labels: Array, scores: Array, ranks_start: int) -> Array:
+def outcome_cells(labels: Array, scores: Array) -> Array:
     """Per row, the cells of its true class's rank and prediction. The first of a tie leads."""
     rows, columns = scores.shape
     outcomes = np.empty((rows, 2), int64)
@@ -144,8 +139,8 @@ def outcome_cells(labels: Array, scores: Array, ranks_start: int) -> Array:
                 rank + ((score > own) | ((score == own) & (int32(column) < int32(label))))
             )
         predicted = _top_column(scores, row, own) if rank else label
-        outcomes[row, 0] = ranks_start + rank
-        outcomes[row, 1] = ranks_start + columns + label * columns + predicted
+        outcomes[row, 0] = rank
+        outcomes[row, 1] = columns + label * columns + predicted
     return outcomes
 
 

@@ -1,33 +1,43 @@
 """Two things that Numba has no spelling for."""
 
 from collections.abc import Callable
-from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.base import BaseContext
+from numba.core.typing import Signature
 from numba.extending import intrinsic
 
 STACK_CELLS = 1024
 _CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 
+_Values = list[ir.Value]
+_Definition = tuple[Signature, Callable[..., object]]
 
-def _stack_cells(typing_context: Any) -> Any:
+
+def _stack_cells(typing_context: object) -> _Definition:
     """Reserve uint32s on the stack. LLVM knows that they alias nothing, and drops its checks."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values
+    ) -> ir.Value:
         return cgutils.alloca_once(builder, _INT32, size=STACK_CELLS)
 
     return types.CPointer(types.uint32)(), build
 
 
-def _prefetch(typing_context: Any, array: Any, start: Any, length: Any) -> Any:
+def _prefetch(
+    typing_context: object, array: types.Type, start: types.Type, length: types.Type
+) -> _Definition | None:
     """Start loading a constant `length` of `array`, unless None. Past its end is harmless."""
     if not isinstance(length, types.IntegerLiteral):
         return None
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values
+    ) -> None:
         if isinstance(array, types.NoneType):
             return
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -43,5 +53,5 @@ def _prefetch(typing_context: Any, array: Any, start: Any, length: Any) -> Any:
     return types.void(array, start, length), build
 
 
-stack_cells: Callable[[], Any] = intrinsic(_stack_cells)
-prefetch: Callable[[Any, Any, int], None] = intrinsic(_prefetch)
+stack_cells: Callable[[], object] = intrinsic(_stack_cells)
+prefetch: Callable[[object, int, int], None] = intrinsic(_prefetch)

@@ -1,22 +1,23 @@
 """From scores to bin indices. Every index is in range, even that of a NaN."""
 
-from typing import Any
-
 import numba
 import numpy as np
 from numpy import int32, uint32
 
-from streammetrics.binning.bins import BY_BITS, BY_SPACING, PLAN_HEADER
+from streammetrics.aliases import Array
+from streammetrics.binning.edges import BY_BITS, BY_SPACING, PLAN_HEADER
 from streammetrics.binning.grid import KEY_BIAS
 from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
-from streammetrics.kernels.policy import Array, inline, kernel
+from streammetrics.kernels.policy import inline, kernel
 
 # Up to here, comparing with every cut is faster than searching them.
 FEW_CUTS = 32
 
+Constants = tuple[tuple[int, ...], ...]
+
 
 @inline
-def grid_constants(plan: Array) -> tuple[Any, ...]:
+def grid_constants(plan: Array) -> Constants:
     """Load `Grid.constants` once, so that they stay in registers."""
     p = plan[PLAN_HEADER:]
     return (
@@ -28,13 +29,13 @@ def grid_constants(plan: Array) -> tuple[Any, ...]:
 
 
 @inline
-def _shift(key: Any, by: Any) -> Any:
+def _shift(key: int, by: int) -> int:
     # The mask and the cast let LLVM undo Numba's widening to 64 bits.
     return int32(key >> (by & 31))
 
 
 @inline
-def grid_bin(score: Any, real: Any, constants: tuple[Any, ...]) -> Any:
+def grid_bin(score: float, real: type, constants: Constants) -> int:
     """`Grid.step` of the score's distance, counted from its anchor's bin. It has no branches."""
     (coarse, medium, fine), limits, floors, origins = constants
     medium_low, medium_high, fine_low, fine_high, ceiling = limits
@@ -68,7 +69,7 @@ def _search(edges: Array, scores: Array, out: Array) -> None:
     for first in range(0, len(scores), STACK_CELLS):
         some, sums = scores[first : first + STACK_CELLS], out[first : first + STACK_CELLS]
         found[: len(some)] = 0
-        length: Any = len(edges)
+        length = len(edges)
         while length:
             half = uint32(max(length // 2, 1))
             for i in range(len(some)):
@@ -92,7 +93,7 @@ def _evenly_spaced(edges: Array, scores: Array, out: Array) -> None:
 
 @kernel
 def locate(scores: Array, plan: Array, table: Array, out: Array) -> None:
-    """Write each score's bin to `out`. `plan` and `table` come from `Bins`."""
+    """Write each score's bin to `out`. `plan` and `table` come from `Edges`."""
     edges, cuts = table[: plan[2]], table[plan[2] :]
     if plan[0] == BY_BITS:
         constants = grid_constants(plan)

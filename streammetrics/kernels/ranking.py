@@ -1,12 +1,12 @@
-"""One pass over counts shaped (columns, 2, bins), for the two summary metrics and their bounds."""
+"""One pass over each column's cells, for the two summary metrics and their bounds."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy import uint64
 
-from streammetrics.kernels.policy import Array, inline, kernel
+from streammetrics.aliases import Array, Floats, Ints
+from streammetrics.kernels.policy import inline, kernel
 
 _RUN = 32
 _EXACT_TERMS = 4
@@ -23,7 +23,7 @@ def _has_any(values: Array, start: int) -> bool:
 
 
 @inline
-def _run_total(values: Array, start: int) -> Any:
+def _run_total(values: Array, start: int) -> float:
     total = values.dtype.type(0)
     if _has_any(values, start):
         for i in range(_RUN):
@@ -52,7 +52,7 @@ def _count_pairs(negatives: Array, positives: Array, scale: float, out: Array) -
 
 
 @inline
-def _least_precision_sum(p: float, tp: float, fp: float, whole_rows: bool) -> Any:
+def _least_precision_sum(p: float, tp: float, fp: float, whole_rows: bool) -> float:
     """Sum of precisions of `p` positives that come one by one after `tp` and `fp` rows."""
     if fp == 0:
         return p
@@ -66,7 +66,9 @@ def _least_precision_sum(p: float, tp: float, fp: float, whole_rows: bool) -> An
 
 
 @inline
-def _sum_precisions(negatives: Array, positives: Array, whole_rows: bool, out: Array) -> None:
+def _sum_precisions(
+    negatives: Array, positives: Array, whole_rows: bool, with_bounds: bool, out: Array
+) -> None:
     binned = least = most = tp = fp = 0.0
     for start in range((len(positives) - 1) // _RUN * _RUN, -1, -_RUN):
         if _has_any(positives, start):
@@ -75,6 +77,7 @@ def _sum_precisions(negatives: Array, positives: Array, whole_rows: bool, out: A
                 n = float(negatives[uint64(start + i)])
                 if p:
                     binned += p * ((tp + p) / (tp + p + fp + n))
+                if p and with_bounds:
                     most += p * ((tp + p) / (tp + p + fp))
                     least += _least_precision_sum(p, tp, fp + n, whole_rows)
                 tp += p
@@ -85,16 +88,24 @@ def _sum_precisions(negatives: Array, positives: Array, whole_rows: bool, out: A
 
 
 @kernel
-def ranking_sums(counts: Array, scale: float, whole_rows: bool, with_precision: bool) -> Array:
+def ranking_sums(
+    negatives: Array,
+    positives: Array,
+    starts: Ints,
+    stops: Ints,
+    scale: float,
+    with_precision: bool,
+    with_bounds: bool,
+) -> Floats:
     """Per column, while it is in the cache, nine sums.
 
     Five on counts times `scale`: positive-negative pairs won, tied and lost, positives, negatives.
     Then, if wanted, the positives' summed precision as binned, at least and at most; their number.
     """
-    out = np.zeros((len(counts), 9))
-    for column in range(len(counts)):
-        negatives, positives = counts[column, 0], counts[column, 1]
-        _count_pairs(negatives, positives, scale, out[column])
+    out, whole_rows = np.zeros((len(starts), 9)), positives.dtype.type(0.5) == 0
+    for column in range(len(starts)):
+        sides = negatives[starts[column] : stops[column]], positives[starts[column] : stops[column]]
+        _count_pairs(sides[0], sides[1], scale, out[column])
         if with_precision:
-            _sum_precisions(negatives, positives, whole_rows, out[column, 5:])
+            _sum_precisions(sides[0], sides[1], whole_rows, with_bounds, out[column, 5:])
     return out

@@ -8,12 +8,15 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from streammetrics.accumulators.mergeable import Mergeable, read_shard
-from streammetrics.accumulators.origins import Origins
-from streammetrics.shards import container
+from streammetrics.accumulators.holder import Origins
+from streammetrics.accumulators.mergeable import Mergeable, like
+from streammetrics.aliases import PathLike
+from streammetrics.shards import container, files, migrations, records
+from streammetrics.stores.state import State
 
 _ATTEMPTS = 50
 
@@ -21,7 +24,7 @@ _ATTEMPTS = 50
 class Fleet(NamedTuple):
     """The merge of a folder's good files (None without any), and what was wrong with the rest."""
 
-    state: Any
+    state: Mergeable | None
     problems: dict[str, str]
     written_at: dict[str, float]
 
@@ -35,19 +38,27 @@ def _retired(names: list[str]) -> list[str]:
     return [name for name in names if name.startswith("retired-")]
 
 
-def _read(path: Path) -> tuple[Mergeable, list[str]]:
-    with open(path, "rb") as file:
-        state, header = read_shard(file, str(path))
-    replaces = header.get("replaces", [])
-    if not isinstance(state, Mergeable) or not isinstance(replaces, list):
-        raise ValueError(f"cannot load {path}: it holds nothing that can be merged")
-    return state, list(map(str, replaces))
+def _read(path: Path) -> tuple[State, list[str]]:
+    with open(path, "rb") as file, container.reading(str(path)):
+        header, arrays = migrations.upgraded(*container.unpack(file))
+        replaces = header.get("replaces", [])
+        if "target" in header or not isinstance(replaces, list):
+            raise ValueError("it holds nothing that can be merged")
+        return records.from_shard(header, arrays), list(map(str, replaces))
+
+
+@dataclass
+class _Group:
+    """Files with equal settings."""
+
+    total: State
+    names: list[str]
 
 
 def _merge_files(folder: Path, names: list[str]) -> Fleet:
     problems, written_at, replaced = {}, {}, set()
-    archives: dict[str, Mergeable] = {}
-    groups: list[tuple[Mergeable, list[str]]] = []  # Files with equal settings.
+    archives: dict[str, State] = {}
+    groups: list[_Group] = []
     for name in _retired(names) + [name for name in names if not name.startswith("retired-")]:
         try:
             if name not in replaced:
@@ -65,44 +76,38 @@ def _merge_files(folder: Path, names: list[str]) -> Fleet:
     if not groups:
         return Fleet(None, problems, {})
     # After a deploy that changed the settings, the files being written now are the ones to trust.
-    total, members = max(groups, key=lambda group: max(written_at[name] for name in group[1]))
-    for other, strays in groups:
-        if other is total:
+    newest = max(groups, key=lambda group: max(written_at[name] for name in group.names))
+    total, members = newest.total, newest.names
+    for group in groups:
+        if group is newest:
             continue
-        if reason := _why_not_mergeable(total, other):
-            problems |= {name: f"cannot load {folder / name}: {reason}" for name in strays}
+        try:
+            total.shared_settings(group.total)
+        except ValueError as error:
+            problems |= {name: f"cannot load {folder / name}: {error}" for name in group.names}
             continue
-        other._advance(total._newest_time())
-        if not other.count:  # Once its rows have aged out, an old deploy's thresholds go too.
-            other._retune(total._settings)
-        total += other
-        members += strays
-    return Fleet(total, problems, {name: written_at[name] for name in members})
+        other = group.total.advanced(total.newest)
+        # Once its rows have aged out, an old deploy's settings go too.
+        total += other if other.rows else other.retuned(total.settings)
+        members += group.names
+    merged: Mergeable = like(None, total, Origins(total.rows, from_file=True))
+    return Fleet(merged, problems, {name: written_at[name] for name in members})
 
 
-def _why_not_mergeable(total: Mergeable, other: Mergeable) -> str | None:
-    try:
-        total._shared_settings(other)
-    except ValueError as error:
-        return str(error)
-    return None
+def _alike(a: State, b: State) -> bool:
+    return a.alike(b) and a.settings.exact == b.settings.exact
 
 
-def _alike(a: Mergeable, b: Mergeable) -> bool:
-    """Stricter than merging, which would lose the thresholds that the two do not share."""
-    return a._parameters() == b._parameters() and a._settings.equivalent(b._settings)
-
-
-def _join_group(groups: list[tuple[Mergeable, list[str]]], state: Mergeable, name: str) -> None:
-    for total, members in groups:
-        if _alike(total, state):
-            total += state
-            members.append(name)
+def _join_group(groups: list[_Group], state: State, name: str) -> None:
+    for group in groups:
+        if _alike(group.total, state):
+            group.total += state
+            group.names.append(name)
             return
-    groups.append((state, [name]))
+    groups.append(_Group(state, [name]))
 
 
-def read_fleet(folder: container.PathLike) -> Fleet:
+def read_fleet(folder: PathLike) -> Fleet:
     """Read without locks or writes, and start again if files were folded meanwhile."""
     folder = Path(folder)
     for _ in range(_ATTEMPTS):
@@ -114,14 +119,13 @@ def read_fleet(folder: container.PathLike) -> Fleet:
     raise OSError(f"cannot read {folder}: its files keep being replaced")
 
 
-def load_folder(folder: container.PathLike) -> Any:
+def load_folder(folder: PathLike) -> Any:
     """Merge the snapshots, or any `.npz` shards, in a folder. A bad file raises ValueError."""
     state, problems, _ = read_fleet(folder)
     if problems:
         raise ValueError("; ".join(problems.values()))
     if state is None:
         raise ValueError(f"{os.fspath(folder)} holds no snapshots (*.npz) yet")
-    state._origins = Origins(state.count, from_file=True)
     return state
 
 
@@ -151,8 +155,8 @@ def _locked(path: Path) -> Iterator[bool]:
             file.close()
 
 
-def retire_dead_workers(folder: Path, like: Mergeable) -> None:
-    """Fold dead workers' files that are set up as `like` into one, unless another process is."""
+def retire_dead_workers(folder: Path, model: State) -> None:
+    """Fold dead workers' files that are set up as `model` into one, unless another process is."""
     with _locked(folder / ".retiring.lock") as mine:
         if not mine:
             return
@@ -163,7 +167,7 @@ def retire_dead_workers(folder: Path, like: Mergeable) -> None:
                 dead += [worker] * free
         if not dead:
             return
-        _fold(folder, [f"{worker}.npz" for worker in dead], like)
+        _fold(folder, [f"{worker}.npz" for worker in dead], model)
         for worker in dead:
             for leftover in [folder / f"{worker}.lock", *folder.glob(f".{worker}.*.tmp")]:
                 leftover.unlink(missing_ok=True)
@@ -171,8 +175,8 @@ def retire_dead_workers(folder: Path, like: Mergeable) -> None:
             leftover.unlink(missing_ok=True)
 
 
-def _fold(folder: Path, dead_files: list[str], like: Mergeable) -> None:
-    def readable(names: list[str]) -> Iterator[tuple[str, Mergeable, list[str]]]:
+def _fold(folder: Path, dead_files: list[str], model: State) -> None:
+    def readable(names: list[str]) -> Iterator[tuple[str, State, list[str]]]:
         for name in names:
             try:
                 yield name, *_read(folder / name)
@@ -185,12 +189,12 @@ def _fold(folder: Path, dead_files: list[str], like: Mergeable) -> None:
             (folder / name).unlink(missing_ok=True)
     total, folded = None, []
     for name, state, _ in readable(_retired(present) + dead_files):
-        if _alike(like, state):
-            total = state if total is None else total.__iadd__(state)
+        if _alike(model, state):
+            total = state if total is None else total + state
             folded.append(name)
     if total is not None and folded != _retired(folded)[:1]:
-        header, arrays = total._to_shard()
+        header, arrays = records.to_shard(total)
         data = container.pack(header | {"replaces": folded}, arrays)
-        container.write_atomically(folder / f"retired-{secrets.token_hex(8)}.npz", data)
+        files.write_atomically(folder / f"retired-{secrets.token_hex(8)}.npz", data)
         for name in folded:
             (folder / name).unlink(missing_ok=True)

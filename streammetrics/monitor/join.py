@@ -1,27 +1,39 @@
 """Pair predictions with labels that arrive separately."""
 
+import dataclasses
 import math
+from collections.abc import Callable, Hashable
 from time import time as clock
-from typing import Any, Self
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators.mergeable import Mergeable, Stored
+from streammetrics.accumulators.holder import Origins
+from streammetrics.accumulators.mergeable import (
+    Mergeable,
+    holder_of,
+    like,
+    lined_up,
+    settings_of,
+    state_of,
+)
 from streammetrics.accumulators.segments import Segments
+from streammetrics.accumulators.stored import Stored
+from streammetrics.aliases import Duration, Json, Labels, Numbers, Time, Times
 from streammetrics.inputs import names
-from streammetrics.inputs.clock import Duration, duration, moment
+from streammetrics.inputs.clock import duration, moment
 from streammetrics.monitor.join_input import check_labels, check_predictions, plain_ids
-from streammetrics.monitor.timed import Timed
-from streammetrics.monitor.waiting import Entry, Waiting
+from streammetrics.monitor.pairing import Pairing
 from streammetrics.monitor.window import Window
-from streammetrics.shards import container
-from streammetrics.shards.records import Records, require, whole
+from streammetrics.shards import records
+from streammetrics.shards.container import Arrays
+from streammetrics.signals import in_one_step
 
-COUNTERS = ("matched", "expired", "evicted", "unmatched", "duplicates", "skipped")
 _CLOCK_TOLERANCE = 60.0
+_Target = TypeVar("_Target", bound=Mergeable)
 
 
-class LabelJoin(Stored, stored_as="join"):
+class LabelJoin(Stored, Generic[_Target], stored_as="join"):
     """Pairs predictions and labels by id, whichever comes first, and updates `target` with each.
 
     A pair is filed under its prediction's time and segment. One process owns a join.
@@ -41,227 +53,154 @@ class LabelJoin(Stored, stored_as="join"):
     (2, 1, 1)
     """
 
+    _own_attributes = ("_target", "_pairing")
+
     def __init__(
-        self, target: Any, ttl: Duration, capacity: int = 1_000_000, default_label: Any = None
+        self,
+        target: _Target,
+        ttl: Duration,
+        capacity: int = 1_000_000,
+        default_label: Labels = None,
     ) -> None:
-        if not isinstance(target, Mergeable) or target._settings.kind == "scores":
+        if not isinstance(target, Mergeable) or not settings_of(target).task.labelled:
             raise TypeError(f"target must be an object that takes labels; got {target!r:.100}")
         if not isinstance(capacity, int | np.integer) or capacity < 1:
             raise ValueError(f"capacity must be a whole number of at least 1; got {capacity!r}")
-        self._target: Any = target
-        self._ttl, self._capacity = duration(ttl, "ttl"), int(capacity)
-        self._lock = target._lock  # A thread may hold only one object's lock.
-        part = target._overflow if isinstance(target, Segments) else target
-        if isinstance(part, Window) and part.keep < self._ttl:
+        seconds, part = (
+            duration(ttl, "ttl"),
+            target.overflow if isinstance(target, Segments) else target,
+        )
+        if isinstance(part, Window) and part.keep < seconds:
             raise ValueError(
-                f"the window is kept for {part.keep:g} s, less than ttl={self._ttl:g}, so late "
-                f"labels would be dropped. Give it keep={self._ttl:g} or a longer delay"
+                f"the window is kept for {part.keep:g} s, less than ttl={seconds:g}, so late "
+                f"labels would be dropped. Give it keep={seconds:g} or a longer delay"
             )
-        self._timed = isinstance(part, Timed)
-        self._tolerance = part._tolerance if isinstance(part, Timed) else _CLOCK_TOLERANCE
-        self._default_label: Any = None
-        if default_label is not None:
-            settings = target._settings
-            if settings.kind == "multilabel" and np.ndim(default_label) == 0:
-                default_label = [default_label] * settings.width
-            try:
-                self._default_label = check_labels(
-                    settings.with_on_invalid("raise"), [default_label], 1
-                )[0][0]
-            except ValueError as error:
-                raise ValueError(f"default_label is not a valid label: {error}") from None
-        self._predictions, self._labels, self._finished = Waiting(), Waiting(), Waiting()
-        self._now = -math.inf
-        self._on_wall_clock = False
-        self._counters = dict.fromkeys(COUNTERS, 0)
+        self._target = target
+        self._pairing = Pairing(seconds, int(capacity), _checked_default(target, default_label))
 
     @property
-    def target(self) -> Any:
+    def target(self) -> _Target:
+        """The object that the pairs go to."""
         return self._target
 
     @property
     def pending(self) -> int:
         """Predictions that wait for a label."""
-        return len(self._predictions)
+        return len(self._pairing.predictions)
 
     @property
     def pending_labels(self) -> int:
         """Labels that wait for a prediction."""
-        return len(self._labels)
+        return len(self._pairing.labels)
 
     @property
     def matched(self) -> int:
         """Pairs made."""
-        return self._counters["matched"]
+        return self._pairing.kept.counters["matched"]
 
     @property
     def expired(self) -> int:
         """Predictions whose `ttl` ended; they were filed under `default_label`, if there is one."""
-        return self._counters["expired"]
+        return self._pairing.kept.counters["expired"]
 
     @property
     def evicted(self) -> int:
         """Predictions pushed out by `capacity`, and never labelled."""
-        return self._counters["evicted"]
+        return self._pairing.kept.counters["evicted"]
 
     @property
     def unmatched(self) -> int:
         """Labels given up on: their prediction never came, or had already gone."""
-        return self._counters["unmatched"]
+        return self._pairing.kept.counters["unmatched"]
 
     @property
     def duplicates(self) -> int:
         """Repeats of a label or a prediction. The first one counts."""
-        return self._counters["duplicates"]
+        return self._pairing.kept.counters["duplicates"]
 
     @property
     def skipped(self) -> int:
         """Bad predictions and labels, where the target has ``on_invalid="skip"``."""
-        return self._counters["skipped"]
+        return self._pairing.kept.counters["skipped"]
 
     def predict(
-        self, ids: Any, scores: Any, time: Any = None, key: Any = None, sample_weight: Any = None
+        self,
+        ids: Labels,
+        scores: Numbers,
+        time: Times | None = None,
+        key: Labels = None,
+        sample_weight: Numbers | None = None,
     ) -> None:
         """Record one prediction or a batch. A bad batch raises ValueError and changes nothing."""
         if key is not None and not isinstance(self._target, Segments):
             raise TypeError("key= needs a target that is Segments")
-        ids = plain_ids(ids)
-        rows = check_predictions(
-            self._target._settings, ids, scores, time, key, sample_weight, self._tolerance
-        )
-        with self._lock:
-            self._counters["skipped"] += len(ids) - len(rows)
-            self._on_wall_clock = time is None
-            if rows and self._now == -math.inf:
-                self._start_clock(rows[0][1])
-            pairs = []
-            for id, when, value in rows:
-                if when > self._now:
-                    pairs += self._advance(when)
-                if id in self._predictions or id in self._finished:
-                    self._counters["duplicates"] += 1
-                elif id in self._labels:
-                    pairs.append(
-                        self._match(Entry(when, 0, id, value), self._labels.take(id).value)
-                    )
-                else:
-                    self._predictions.add(id, when, value)
-            self._finish(pairs + self._advance(self._now))
+        known, ahead = plain_ids(ids), holder_of(self._target).tolerance or _CLOCK_TOLERANCE
+        settings = settings_of(self._target)
+        rows = check_predictions(settings, known, scores, time, key, sample_weight, ahead)
+        self._change(lambda: self._pairing.predict(rows, len(known) - len(rows), time is None))
 
-    def label(self, ids: Any, labels: Any) -> None:
+    def label(self, ids: Labels, labels: Labels) -> None:
         """Record one label or a batch. A bad batch raises ValueError and changes nothing."""
-        ids = plain_ids(ids)
-        values, good = check_labels(self._target._settings, labels, len(ids))
-        with self._lock:
-            pairs = self._advance(clock()) if self._on_wall_clock else []
-            for id, label, is_good in zip(ids, values, good, strict=True):
-                if not is_good:
-                    self._counters["skipped"] += 1
-                elif id in self._predictions:
-                    pairs.append(self._match(self._predictions.take(id), label))
-                elif id in self._labels or id in self._finished:
-                    self._counters["duplicates"] += 1
-                else:
-                    self._labels.add(id, self._now, label)
-            self._finish(pairs)
+        known = plain_ids(ids)
+        rows = zip(known, *check_labels(settings_of(self._target), labels, len(known)), strict=True)
+        self._change(lambda: self._pairing.label(rows, clock()))
 
-    def expire(self, now: Any = None) -> None:
+    def expire(self, now: Time | None = None) -> None:
         """End the waits that are over at `now` (default: the clock), if traffic has stopped."""
-        now = clock() if now is None else moment(now, "now")
-        with self._lock:
-            if self._now == -math.inf:
-                self._start_clock(now)
-            self._finish(self._advance(now))
+        seconds = clock() if now is None else moment(now, "now")
+        self._change(lambda: self._pairing.advance(seconds))
 
-    def _start_clock(self, now: float) -> None:
-        """Labels that came before any prediction had no time to wait from."""
-        for entry in self._labels.take_before(math.inf):
-            self._labels.add(entry.id, now, entry.value)
-
-    def _advance(self, now: float) -> list[tuple[Entry, Any]]:
-        self._now = max(self._now, now)
-        cutoff = self._now - self._ttl
-        self._finished.take_before(cutoff)
-        self._counters["unmatched"] += len(self._labels.take_before(cutoff))
-        over = self._predictions.take_before(cutoff)
-        self._counters["expired"] += len(over)
-        return [] if self._default_label is None else [(e, self._default_label) for e in over]
-
-    def _match(self, prediction: Entry, label: Any) -> tuple[Entry, Any]:
-        self._counters["matched"] += 1
-        self._finished.add(prediction.id, self._now)
-        return prediction, label
-
-    def _finish(self, pairs: list[tuple[Entry, Any]]) -> None:
-        self._counters["evicted"] += self._predictions.shrink_to(self._capacity)
-        self._counters["unmatched"] += self._labels.shrink_to(self._capacity)
-        self._finished.shrink_to(self._capacity)
-        if not pairs:
-            return
-        pairs.sort(key=lambda pair: pair[0].time)  # Or a newer pair could make an older one late.
-        scores, weights, keys = zip(*(entry.value for entry, _ in pairs), strict=True)
-        weighted = any(weight is not None for weight in weights)
-        batch = self._target._line_up(
-            [label for _, label in pairs],
-            list(scores),
-            [1.0 if weight is None else weight for weight in weights] if weighted else None,
-            None,
-            [entry.time for entry, _ in pairs] if self._timed else None,
-            list(keys),
-        )
-        batch.latest_time = math.inf  # Checked on arrival; the clock may have been set back since.
-        self._target._add_batch(batch)
+    def _change(self, work: Callable[[], None]) -> None:
+        """The waiting rows and the target move together, or neither does."""
+        holder, pairing = holder_of(self._target), self._pairing
+        with holder.lock:  # A thread may hold only one object's lock, so the two share it.
+            try:
+                pairing.begin()
+                work()
+                if not (pairs := pairing.finish()):
+                    return in_one_step(*pairing.keeping())
+                times, predictions, labels = map(list, zip(*pairs, strict=True))
+                scores, weights, keys = map(list, zip(*predictions, strict=True))
+                weighted = any(weight is not None for weight in weights)
+                amounts = [1.0 if w is None else w for w in weights] if weighted else None
+                timed = None if holder.tolerance is None else times
+                batch = lined_up(self._target, labels, scores, amounts, None, timed)
+                batch.latest_time = math.inf  # Checked on arrival; the clock may have gone back.
+                if isinstance(self._target, Segments):
+                    batch.set_keys(keys)
+                holder.add(batch, *pairing.keeping())
+            except BaseException:
+                pairing.begin()
+                raise
 
     def __repr__(self) -> str:
         return f"<LabelJoin with {self.pending:,} pending, into {self._target!r}>"
 
-    def _to_shard(self) -> tuple[dict[str, Any], container.Arrays]:
-        with self._lock:
-            target, counters, now = self._target._copy(), dict(self._counters), self._now
-            predictions, labels = self._predictions.in_order(), self._labels.in_order()
-            finished = self._finished.in_order()
-        header, arrays = target._to_shard()
-        entries = predictions + labels + finished
-        arrays["times"] = np.array([entry.time for entry in entries], np.float64)
-        arrays["scores"] = np.array([entry.value[0] for entry in predictions], np.float64).ravel()
-        own = {"type": "join", "ttl": self._ttl, "capacity": self._capacity}
-        return {
-            "object": own | {"default_label": names.to_json(self._default_label)},
-            "target": header,
-            "state": {
-                "now": now if now > -math.inf else None,
-                "on_wall_clock": self._on_wall_clock,
-                "counters": counters,
-                "ids": [names.to_json(entry.id) for entry in entries],
-                "weights": [entry.value[1] for entry in predictions],
-                "keys": [names.to_json(entry.value[2]) for entry in predictions],
-                "labels": [names.to_json(entry.value) for entry in labels],
-            },
-        }, arrays
+    def _to_shard(self) -> tuple[Json, Arrays]:
+        pairing = self._pairing
+        with holder_of(self._target).lock:
+            target, (state, pending) = state_of(self._target), pairing.to_shard()
+        header, arrays = records.to_shard(target)
+        own = {"type": "join", "ttl": pairing.ttl, "capacity": pairing.capacity}
+        own["default_label"] = names.to_json(pairing.default_label)
+        return {"object": own, "target": header, "state": state}, arrays | pending
 
     @classmethod
-    def _from_shard(cls, header: dict[str, Any], records: Records) -> Self:
-        own, state = header["object"], header["state"]
-        target = Stored._types[header["target"]["object"]["type"]]._from_shard(
-            header["target"], records
-        )
+    def _from_shard(cls, header: Json, arrays: Arrays, from_file: bool) -> Self:
+        own, state = header["object"], records.from_shard(header["target"], arrays)
+        target: _Target = like(None, state, Origins(state.rows))
         join = cls(target, own["ttl"], own["capacity"], names.from_json(own["default_label"]))
-        join._now = -math.inf if state["now"] is None else moment(state["now"], "now")
-        join._on_wall_clock = bool(state["on_wall_clock"])
-        join._counters = {name: whole(state["counters"][name], name) for name in COUNTERS}
-        settings, pending = join._target._settings, len(state["keys"])
-        scores, times = records.arrays["scores"], records.arrays["times"]
-        require(not np.isnan(scores).any() and not np.isnan(times).any(), "a pending row is NaN")
-        scores = scores.reshape((pending, settings.width) if settings.columns else pending)
-        keys, labels = (list(map(names.from_json, state[name])) for name in ("keys", "labels"))
-        require(all(w is None or 0 <= w < math.inf for w in state["weights"]), "a weight is bad")
-        check_labels(settings.with_on_invalid("raise"), labels, len(labels))
-        values = [*zip(scores.tolist(), state["weights"], keys, strict=True), *labels]
-        require(len(values) <= len(times), "pending rows lack ids")
-        for i, (id, time) in enumerate(zip(state["ids"], times.tolist(), strict=True)):
-            if i < len(values):
-                table = join._predictions if i < pending else join._labels
-                table.add(names.from_json(id), time, values[i])
-            else:
-                join._finished.add(names.from_json(id), time)
+        join._pairing.restore(header["state"], arrays, state.settings)
         return join
+
+
+def _checked_default(target: Mergeable, label: Labels) -> Hashable:
+    if label is None:
+        return None
+    settings = dataclasses.replace(settings_of(target), on_invalid="raise")
+    if settings.task.by_entry and np.ndim(np.array(label, object)) == 0:
+        label = [label] * settings.task.width
+    try:
+        return check_labels(settings, [label], 1)[0][0]
+    except ValueError as error:
+        raise ValueError(f"default_label is not a valid label: {error}") from None

@@ -1,18 +1,29 @@
 """Traffic that has no labels yet: its scores, their drift, and the metrics to expect."""
 
-from collections.abc import Hashable, Iterable
-from typing import Any, TypeVar
+import dataclasses
+from collections.abc import Hashable
+from typing import TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators.base import Accumulator, single_cell
+from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.mergeable import holder_of, like, lined_up, took_one
 from streammetrics.accumulators.multilabel import MultilabelMetrics
+from streammetrics.accumulators.per_class import column_of
+from streammetrics.aliases import Array, Numbers
 from streammetrics.binning.bins import Bins
-from streammetrics.inputs.arrays import Array
-from streammetrics.inputs.settings import OnInvalid, Settings, configure
+from streammetrics.binning.levels import GRID
+from streammetrics.binning.ordinals import to_scores
+from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
+from streammetrics.inputs.tasks import Columns, Unlabelled
 from streammetrics.readouts.drift import Drift, distances, isotonic_rates
+from streammetrics.stores.cells import Cells, aligned
+from streammetrics.stores.dense import DenseStore
+from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
+
+_LARGEST_PLACE = 1e300  # So that the distance between two scores is finite.
 
 _Labelled = TypeVar("_Labelled", BinaryMetrics, MultilabelMetrics)
 
@@ -21,7 +32,8 @@ class ScoreHistogram(Accumulator, stored_as="scores"):
     """The distribution of scores without labels, for `drift` and `estimate`.
 
     For a multiclass or multilabel model, `columns` is its classes or their number, and scores are
-    shaped (rows, columns). They are binned as given, so apply any softmax first.
+    shaped (rows, columns). They are counted as given, so apply any softmax first. The keywords are
+    those of `BinaryMetrics`.
 
     >>> reference, current = ScoreHistogram(), ScoreHistogram()
     >>> reference.update([0.1, 0.2, 0.3, 0.4])
@@ -32,57 +44,65 @@ class ScoreHistogram(Accumulator, stored_as="scores"):
 
     def __init__(
         self,
-        columns: int | Iterable[Hashable] | None = None,
+        columns: Columns | None = None,
         *,
+        exact: bool | None = None,
         bins: Bins | None = None,
-        thresholds: float | Iterable[float] = (),
+        thresholds: Thresholds = (),
         on_invalid: OnInvalid = "raise",
     ) -> None:
-        super().__init__(
-            configure("scores", columns, bins=bins, thresholds=thresholds, on_invalid=on_invalid)
+        settings = configure(
+            Unlabelled,
+            columns,
+            exact=exact,
+            bins=bins,
+            thresholds=thresholds,
+            on_invalid=on_invalid,
         )
+        super().__init__(settings)
 
-    def update(self, scores: Any, *, sample_weight: Any = None, mask: Any = None) -> None:
+    def update(
+        self, scores: Numbers, *, sample_weight: Numbers | None = None, mask: Numbers | None = None
+    ) -> None:
         """Count a batch of scores, or one. A bad batch raises ValueError and changes nothing."""
-        if sample_weight is None and mask is None:
-            with self._lock:
-                if (cell := single_cell(self._settings, scores, None)) is not None:
-                    return self._tally.add_one(cell)
-        return self._add_batch(self._line_up(scores, None, sample_weight, mask))
+        if not (sample_weight is None and mask is None and took_one(self, scores, None)):
+            holder_of(self).add(lined_up(self, scores, None, sample_weight, mask))
 
     @property
     def counts(self) -> Array:
-        """The rows (or weight) in each bin, shaped (bins,) or (columns, bins)."""
-        with self._lock:
-            counts = self._histograms()[:, 0].copy()
-        return counts if self._settings.columns else counts[0]
+        """The rows (or weight) in each of `bins`, shaped (bins,) or (columns, bins)."""
+        tally = tally_of(self)
+        counts = DenseStore.copy_of(tally.store, tally.weighted).counts[:, 0].copy()
+        return counts if tally.settings.task.columns else counts[0]
 
-    def __getitem__(self, name: Any) -> "ScoreHistogram":
+    def __getitem__(self, name: Hashable) -> "ScoreHistogram":
         """One column, as a copy."""
-        return self._of(self._column(name, "scores"))._publish()
+        return like(self, column_of(self, name))
 
     __iter__ = None
 
 
-def _on_shared_bins(reference: Accumulator, current: Accumulator) -> tuple[Settings, Array, Array]:
+def _on_shared_cells(
+    reference: Accumulator, current: Accumulator
+) -> tuple[Tally, int, Cells, Cells]:
+    """Return the reference on the shared edges, the coarser level, and both at that level."""
     for name, state in (("reference", reference), ("current", current)):
         if not isinstance(state, Accumulator):
             raise TypeError(
                 f"{name} must be a ScoreHistogram or an accumulator; got {state!r:.100}. "
                 "Pass a window's view(), or a segment"
             )
-    a, b = reference.copy(), current.copy()
-    if a._settings.columns != b._settings.columns:
+    tallies = tally_of(reference), tally_of(current)
+    a, b = (tally.settings for tally in tallies)
+    if a.task.columns != b.task.columns:
         raise ValueError(
-            f"the two differ in their columns: {a._settings.columns!r:.200} and "
-            f"{b._settings.columns!r:.200}"
+            f"the two differ in their columns: {a.task.columns!r:.200} and {b.task.columns!r:.200}"
         )
-    if not a.bins._same_base(b.bins):
-        raise ValueError(f"the two differ in their bins: {a.bins} and {b.bins}")
-    bins = a.bins._with_cuts(set(a.bins._cuts) & set(b.bins._cuts))
-    for state in (a, b):
-        state._retune(state._settings.on_bins(bins))
-    return a._settings, a._histograms().astype(np.float64), b._histograms().astype(np.float64)
+    if not a.edges.same_base(b.edges):
+        raise ValueError(f"the two differ in their bins: {reference.bins} and {current.bins}")
+    shared = [t.retuned(t.settings.on_edges(a.edges.shared_with(b.edges))) for t in tallies]
+    level = max(tally.store.level for tally in shared)
+    return shared[0], level, *aligned(*(tally.store.at(level).as_weights() for tally in shared))
 
 
 def drift(reference: Accumulator, current: Accumulator) -> Drift:
@@ -91,9 +111,12 @@ def drift(reference: Accumulator, current: Accumulator) -> Drift:
     `psi` and `jensen_shannon` (the distance, in base 2) compare shares of the reference's
     deciles. `ks` is the largest gap between the cumulative distributions.
     """
-    settings, before, after = _on_shared_bins(reference, current)
-    found = list(map(distances, before.sum(axis=1), after.sum(axis=1)))
-    return Drift(*np.array(found).T) if settings.columns else found[0]
+    tally, _, before, after = _on_shared_cells(reference, current)
+    found = [
+        distances(*(np.add(*cells.column(c).counts) for cells in (before, after)))
+        for c in range(before.width)
+    ]
+    return Drift(*np.array(found).T) if tally.settings.task.columns else found[0]
 
 
 def estimate(reference: _Labelled, current: Accumulator) -> _Labelled:
@@ -107,13 +130,21 @@ def estimate(reference: _Labelled, current: Accumulator) -> _Labelled:
             f"reference must be BinaryMetrics or MultilabelMetrics; got {reference!r:.100}. "
             "For multiclass, estimate each class: estimate(reference[name], current[name])"
         )
-    settings, labelled, traffic = _on_shared_bins(reference, current)
-    if not labelled.any(axis=2).all():
-        raise ValueError("the reference needs both positive and negative rows to calibrate on")
-    rates = np.array([isotonic_rates(*column) for column in labelled])
-    expected = np.zeros(settings.cells)
-    shares = np.stack([1 - rates, rates], axis=1)
-    expected[: settings.histogram_cells] = (shares * traffic.sum(axis=1, keepdims=True)).ravel()
-    tally = Tally.of_array(settings, expected, current.count)
-    tally.rescaled = True
-    return reference._of(tally)._publish()
+    tally, level, labelled, traffic = _on_shared_cells(reference, current)
+    rates = []
+    for column in map(labelled.column, range(labelled.width)):
+        if not all(side.any() for side in column.counts):
+            raise ValueError("the reference needs both positive and negative rows to calibrate on")
+        places = column.keys if level == GRID else to_scores(column.keys)
+        rates.append(
+            isotonic_rates(
+                column.counts[0], column.counts[1], np.clip(places, -_LARGEST_PLACE, _LARGEST_PLACE)
+            )
+        )
+    rate, rows, settings = np.concatenate(rates), np.add(*traffic.counts), tally.settings
+    if level and settings.exact:
+        settings = dataclasses.replace(settings, exact=False if settings.bins_chosen else None)
+    store = Store.fitted(settings.layout, level, traffic.holding(((1 - rate) * rows, rate * rows)))
+    expected = Tally.empty(settings).holding(store)
+    expected.rows, expected.weighted, expected.rescaled = current.count, True, True
+    return like(reference, expected)

@@ -4,9 +4,15 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+
+from streammetrics.aliases import Array
+
+# A number, or an array with one per threshold or class. A union would make every use need a cast.
+Amount = Any
 
 
-def ratio(numerator: Any, denominator: Any) -> Any:
+def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Amount:
     """Divide in float64: NaN where undefined, and a plain float for scalars."""
     top, bottom = np.asarray(numerator, np.float64), np.asarray(denominator, np.float64)
     with np.errstate(all="ignore"):
@@ -26,12 +32,12 @@ class Confusion:
     (0.8, 0.05, 0.1)
     """
 
-    tp: Any
-    fp: Any
-    fn: Any
-    tn: Any
-    threshold: Any = None
-    uncertain: Any = 0
+    tp: Amount
+    fp: Amount
+    fn: Amount
+    tn: Amount
+    threshold: Amount = None
+    uncertain: Amount = 0
 
     def __post_init__(self) -> None:
         for name in ("tp", "fp", "fn", "tn"):
@@ -44,34 +50,30 @@ class Confusion:
         names = ("tp", "fp", "fn", "tn", "threshold")
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
 
-    def _at(self, index: int) -> "Confusion":
-        values = {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}
-        return Confusion(**{k: (v[index] if v.ndim else v).item() for k, v in values.items()})
-
-    def _shares(self) -> list[Any]:
+    def _shares(self) -> list[Array]:
         """Scale the counts exactly, so that their products neither overflow nor vanish."""
         counts = [np.asarray(count, np.float64) for count in (self.tp, self.fp, self.fn, self.tn)]
         _, exponent = np.frexp(sum(counts))
         return [np.ldexp(count, -exponent) for count in counts]
 
     @property
-    def accuracy(self) -> Any:
+    def accuracy(self) -> Amount:
         """(TP + TN) / all."""
         tp, fp, fn, tn = self._shares()
         return ratio(tp + tn, tp + fp + fn + tn)
 
     @property
-    def precision(self) -> Any:
+    def precision(self) -> Amount:
         """TP / (TP + FP)."""
         return _share(self.tp, self.fp)
 
     @property
-    def recall(self) -> Any:
+    def recall(self) -> Amount:
         """TP / (TP + FN)."""
         return _share(self.tp, self.fn)
 
     @property
-    def specificity(self) -> Any:
+    def specificity(self) -> Amount:
         """TN / (TN + FP)."""
         return _share(self.tn, self.fp)
 
@@ -79,26 +81,26 @@ class Confusion:
     tnr = specificity
 
     @property
-    def fpr(self) -> Any:
+    def fpr(self) -> Amount:
         """FP / (FP + TN)."""
         return _share(self.fp, self.tn)
 
     @property
-    def fnr(self) -> Any:
+    def fnr(self) -> Amount:
         """FN / (FN + TP)."""
         return _share(self.fn, self.tp)
 
     @property
-    def npv(self) -> Any:
+    def npv(self) -> Amount:
         """TN / (TN + FN)."""
         return _share(self.tn, self.fn)
 
     @property
-    def f1(self) -> Any:
+    def f1(self) -> Amount:
         """2 TP / (2 TP + FP + FN), also known as Dice."""
         return self.fbeta(1.0)
 
-    def fbeta(self, beta: float) -> Any:
+    def fbeta(self, beta: float) -> Amount:
         """The F-score in which recall weighs `beta` times as much as precision."""
         if not 0 <= beta < np.inf:
             raise ValueError(f"beta must be finite and 0 or more; got {beta!r}")
@@ -106,40 +108,45 @@ class Confusion:
         return _share((1 + beta**2) * tp, beta**2 * fn + fp)
 
     @property
-    def iou(self) -> Any:
+    def iou(self) -> Amount:
         """TP / (TP + FP + FN), also known as Jaccard."""
         return _share(self.tp, np.add(self.fp, self.fn, dtype=np.float64))
 
     @property
-    def balanced_accuracy(self) -> Any:
+    def balanced_accuracy(self) -> Amount:
         """The mean of recall and specificity."""
         return (self.recall + self.specificity) / 2
 
     @property
-    def youden(self) -> Any:
+    def youden(self) -> Amount:
         """Recall less the false positive rate."""
         return self.recall - self.fpr
 
     @property
-    def mcc(self) -> Any:
+    def mcc(self) -> Amount:
         """Matthews correlation."""
         tp, fp, fn, tn = self._shares()
         return ratio(tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)))
 
     @property
-    def kappa(self) -> Any:
+    def kappa(self) -> Amount:
         """Cohen's kappa."""
         tp, fp, fn, tn = self._shares()
         return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
     @property
-    def lift(self) -> Any:
+    def lift(self) -> Amount:
         """Precision over prevalence."""
         tp, fp, fn, tn = self._shares()
         return ratio(self.precision, _share(tp + fn, fp + tn))
 
 
-def _share(part: Any, rest: Any) -> Any:
+def point_at(points: Confusion, index: int) -> Confusion:
+    values = {field.name: np.asarray(getattr(points, field.name)) for field in fields(points)}
+    return Confusion(**{k: (v[index] if v.ndim else v).item() for k, v in values.items()})
+
+
+def _share(part: ArrayLike, rest: ArrayLike) -> Amount:
     return ratio(part, np.asarray(part, np.float64) + np.asarray(rest, np.float64))
 
 

@@ -1,16 +1,17 @@
-"""Curves and operating points, all from one sweep over the occupied bins."""
+"""Curves and operating points, all from one sweep over the occupied cells."""
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from streammetrics.binning.bins import edge_of
-from streammetrics.readouts.confusion import RATES, Confusion, ratio
+from streammetrics.aliases import Array, Floats
+from streammetrics.readouts.confusion import RATES, Confusion, point_at, ratio
+from streammetrics.readouts.histogram import Histogram
 
-Floats = NDArray[np.float64]
+Objective = Callable[[Confusion], ArrayLike]
 
 
 class RocCurve(NamedTuple):
@@ -37,30 +38,8 @@ class GainCurve(NamedTuple):
     thresholds: Floats
 
 
-class Histogram(NamedTuple):
-    """One column's occupied bins, lowest first. Bin i is ``[lower[i], upper[i])``."""
-
-    negatives: NDArray[Any]
-    positives: NDArray[Any]
-    lower: Floats
-    upper: Floats
-
-
-def occupied(counts: NDArray[Any], edges: Floats, declared: tuple[float, ...]) -> Histogram:
-    """Gather the bins that hold rows from counts shaped (2, bins)."""
-    bins = np.flatnonzero((counts[0] != 0) | (counts[1] != 0))
-    fence = np.concatenate([[-np.inf], edges, [np.inf]])
-    lower = fence[bins]
-    for threshold in declared:
-        # A declared threshold also flags its float32 rounding. Where that holds rows in a bin of
-        # its own, the bin that starts at the threshold itself needs another name.
-        if edge_of(threshold) < threshold and edge_of(threshold) in lower:
-            lower[lower == threshold] = math.nextafter(threshold, math.inf)
-    return Histogram(counts[0, bins], counts[1, bins], lower, fence[bins + 1])
-
-
-def _cumulative(histogram: Histogram) -> list[NDArray[Any]]:
-    """TP, FP, FN and TN when the top 0, 1, 2, ... bins are flagged."""
+def _cumulative(histogram: Histogram) -> list[Array]:
+    """TP, FP, FN and TN when the top 0, 1, 2, ... cells are flagged."""
     sides = histogram.positives, histogram.negatives
     above = [np.concatenate([[0], np.cumsum(side[::-1])]) for side in sides]
     # Summed from the other end: total - above would leave rounding dust with weights.
@@ -75,34 +54,6 @@ def _thresholds(histogram: Histogram) -> Floats:
 def sweep(histogram: Histogram) -> Confusion:
     tp, fp, fn, tn = (column[1:] for column in _cumulative(histogram))
     return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=histogram.lower[::-1])
-
-
-def snap(edges: Floats, declared: tuple[float, ...], threshold: float) -> tuple[int, float, bool]:
-    """Return the lowest bin that a threshold flags, the threshold used, and whether it is exact."""
-    if math.isnan(threshold):
-        raise ValueError("threshold is NaN; give a number")
-    if threshold == math.inf:
-        return len(edges) + 1, threshold, True
-    if threshold in declared:
-        return int(np.searchsorted(edges, edge_of(threshold), "right")), threshold, True
-    first = int(np.searchsorted(edges, threshold, "right"))
-    edge = float(edges[first - 1]) if first else -math.inf
-    return first, edge, edge == threshold
-
-
-def confusion(
-    histogram: Histogram, edges: Floats, declared: tuple[float, ...], threshold: float
-) -> Confusion:
-    first, used, exact = snap(edges, declared, threshold)
-    lower = np.concatenate([[-np.inf], edges, [np.inf]])[first]
-    at = int(np.searchsorted(histogram.lower, lower))
-    tp, fp, fn, tn = (side[len(histogram.lower) - at].item() for side in _cumulative(histogram))
-    uncertain = 0
-    if not exact and at < len(histogram.lower) and histogram.lower[at] <= threshold:
-        used = float(histogram.lower[at])
-        if used != threshold:
-            uncertain = (histogram.negatives[at] + histogram.positives[at]).item()
-    return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=used, uncertain=uncertain)
 
 
 def roc_curve(histogram: Histogram) -> RocCurve:
@@ -160,7 +111,7 @@ def ks(histogram: Histogram) -> float:
 
 def best_threshold(
     histogram: Histogram,
-    metric: str | Callable[[Confusion], Any],
+    metric: str | Objective,
     min_precision: float | None,
     min_recall: float | None,
     max_fpr: float | None,
@@ -183,10 +134,10 @@ def best_threshold(
     values = values[candidates]
     # Equal fractions can differ in their last bit, and the highest threshold must still win.
     tied = np.isclose(values, values.max(), rtol=1e-15, atol=0)
-    return points._at(candidates[tied.argmax()])
+    return point_at(points, candidates[tied.argmax()])
 
 
-def _apply(function: Callable[[Confusion], Any], points: Confusion) -> Floats:
+def _apply(function: Objective, points: Confusion) -> Floats:
     """Call a user's function on all points at once or, if it needs scalars, on each."""
     try:
         values = np.asarray(function(points), np.float64)
@@ -194,4 +145,4 @@ def _apply(function: Callable[[Confusion], Any], points: Confusion) -> Floats:
             return values
     except (TypeError, ValueError):
         pass
-    return np.array([function(points._at(i)) for i in range(len(points.tp))], np.float64)
+    return np.array([function(point_at(points, i)) for i in range(len(points.tp))], np.float64)

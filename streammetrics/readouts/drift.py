@@ -1,11 +1,12 @@
 """Distances between two score distributions, and the calibration that `estimate` carries over."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.readouts.curves import Floats
+from streammetrics.aliases import Array, Floats
+from streammetrics.readouts.confusion import Amount
 
 # Keeps PSI finite when a decile is empty.
 _LEAST_SHARE = 1e-4
@@ -14,19 +15,19 @@ _LEAST_SHARE = 1e-4
 class Drift(NamedTuple):
     """Each is 0 for equal distributions. With several columns, each is an array."""
 
-    psi: Any
-    ks: Any
-    jensen_shannon: Any
+    psi: Amount
+    ks: Amount
+    jensen_shannon: Amount
 
 
 def distances(reference: Floats, current: Floats) -> Drift:
-    """Compare two arrays of counts on the same bins."""
+    """Compare two arrays of counts on the same cells."""
     if not (reference.any() and current.any()):
         return Drift(math.nan, math.nan, math.nan)
     before, after = (np.cumsum(counts, dtype=np.float64) for counts in (reference, current))
     before, after = before / before[-1], after / after[-1]
     ends = np.searchsorted(before, np.arange(1, 10) / 10 - 1e-12)
-    # A bin that holds several deciles is a group of its own, so moves to either side show.
+    # A cell that holds several deciles is a group of its own, so moves to either side show.
     shared = ends[1:][(ends[1:] == ends[:-1]) & (ends[1:] > 0)]
     ends = np.unique(np.concatenate([ends, shared - 1]))
     p, q = (np.diff(cdf[ends], prepend=0, append=1) for cdf in (before, after))
@@ -36,8 +37,11 @@ def distances(reference: Floats, current: Floats) -> Drift:
     return Drift(float(psi), float(np.abs(before - after).max()), math.sqrt(max(divergence, 0)))
 
 
-def isotonic_rates(negatives: Floats, positives: Floats) -> Floats:
-    """The share of positives in every bin, made non-decreasing by pooling adjacent violators."""
+def isotonic_rates(negatives: Floats, positives: Floats, places: Array) -> Floats:
+    """The share of positives in every cell, made non-decreasing by pooling adjacent violators.
+
+    Empty cells are interpolated along `places`.
+    """
     bins = np.flatnonzero(negatives + positives)
     pools: list[tuple[float, float, int]] = []
     totals = (negatives + positives)[bins]
@@ -48,4 +52,4 @@ def isotonic_rates(negatives: Floats, positives: Floats) -> Floats:
             hits, rows, width = hits + earlier_hits, rows + earlier_rows, width + earlier_width
         pools.append((hits, rows, width))
     rates = np.repeat([hits / rows for hits, rows, _ in pools], [pool[2] for pool in pools])
-    return np.asarray(np.interp(np.arange(len(negatives)), bins, rates))
+    return np.asarray(np.interp(places, places[bins], rates))

@@ -1,12 +1,16 @@
 """Sampling uncertainty from counts."""
 
 import math
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.readouts.curves import Floats, Histogram
+from streammetrics.aliases import Floats
+from streammetrics.readouts.histogram import Histogram
+from streammetrics.stores.cells import wide
+from streammetrics.stores.store import Store
 
 
 class Interval(NamedTuple):
@@ -20,7 +24,7 @@ def check_level(level: float) -> None:
 
 
 def delong(histogram: Histogram, level: float) -> Interval:
-    """DeLong's interval for ROC AUC. All rows of a class in one bin have the same placement."""
+    """DeLong's interval for ROC AUC. All rows of a class in one cell have the same placement."""
     negatives, positives = histogram.negatives * 1.0, histogram.positives * 1.0
     n, p = negatives.sum(), positives.sum()
     if n <= 1 or p <= 1:
@@ -32,6 +36,25 @@ def delong(histogram: Histogram, level: float) -> Interval:
     variance += np.sum(negatives * (outranking_positives - auc) ** 2) / (n - 1) / n
     margin = NormalDist().inv_cdf((1 + level) / 2) * math.sqrt(variance)
     return Interval(max(auc - margin, 0.0), min(auc + margin, 1.0))
+
+
+def resampled(store: Store, generator: "np.random.Generator") -> Iterator[Store]:
+    """Yield, without end, as many rows as the store holds, drawn with replacement."""
+    cells = store.cells
+    counts = wide(np.concatenate(cells.counts))
+    occupied = np.flatnonzero(counts)
+    rows, shares = round(counts.sum().item()), counts[occupied] / (counts.sum() or 1)
+    # Where nearly each row has a cell of its own, drawing rows is several times faster.
+    few = not store.level and not cells.weighted and rows < 4 * len(occupied)
+    cell_of_row = np.repeat(occupied, counts[occupied]) if few else None
+    while rows:
+        if cell_of_row is None:
+            drawn = np.zeros(len(counts), np.int64)
+            drawn[occupied] = generator.multinomial(rows, shares)
+        else:
+            drawn = np.bincount(cell_of_row[generator.integers(rows, size=rows)], None, len(counts))
+        sides = drawn[: len(cells)], drawn[len(cells) :]
+        yield Store(store.layout, store.level, cells.holding(sides))
 
 
 def percentiles(resampled: Floats, level: float) -> Interval:

@@ -1,51 +1,67 @@
-"""ROC AUC and average precision with their bounds, for counts shaped (columns, 2, bins)."""
+"""ROC AUC and average precision with their bounds, per column."""
 
 import math
-from typing import Any
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streammetrics import kernels
+from streammetrics.aliases import Floats
 from streammetrics.readouts.confusion import ratio
+from streammetrics.stores.store import Store
 
 # Covers the rounding in these sums, and in an exact computation that is compared with them.
 _SLACK = 1e-12
 _SAFE_TOTALS = (1e-100, 1e100)
 
+_Value = TypeVar("_Value")
 
-def _sums(counts: NDArray[Any], with_precision: bool) -> NDArray[np.float64]:
-    whole_rows = counts.dtype.kind == "i"
-    sums = kernels.ranking_sums(counts, 1.0, whole_rows, with_precision)
-    total = 1 if whole_rows else sums[:, 3:5].max()
+
+class Bounded(NamedTuple, Generic[_Value]):
+    """A value, and the range that the order of the rows within each cell leaves open."""
+
+    value: _Value
+    low: _Value
+    high: _Value
+
+
+class Ranking(NamedTuple):
+    roc_auc: Bounded[Floats]
+    average_precision: Bounded[Floats]
+    positives: Floats
+
+
+def _sums(store: Store, with_precision: bool) -> Floats:
+    ranked = store.ranked()
+    sums = kernels.ranking_sums(*ranked, 1.0, with_precision, store.level > 0)
+    total = sums[:, 3:5].max() if ranked.positives.dtype.kind == "f" else 1
     if total and not _SAFE_TOTALS[0] < total < _SAFE_TOTALS[1]:
         # Products of such weights leave the range of float64.
         scale = 2.0 ** min(-math.frexp(total)[1], 1000)
-        sums[:, :3] = kernels.ranking_sums(counts, scale, False, False)[:, :3]
+        sums[:, :3] = kernels.ranking_sums(*ranked, scale, False, False)[:, :3]
     return sums
 
 
-def _bounded(name: str, value: Any, low: Any, high: Any) -> dict[str, Any]:
+def _bounded(exact: bool, value: Floats, low: Floats, high: Floats) -> Bounded[Floats]:
+    if exact:
+        return Bounded(value, value.copy(), value.copy())
     low = np.where(low == 1, low, np.maximum(low - _SLACK, 0))
-    high = np.where(high == 0, high, np.minimum(high + _SLACK, 1))
-    return {name: value, f"{name}_low": low, f"{name}_high": high}
+    return Bounded(value, low, np.where(high == 0, high, np.minimum(high + _SLACK, 1)))
 
 
-def single_roc_auc(counts: NDArray[Any]) -> float:
-    """The ROC AUC of one column, without the cost of array arithmetic."""
-    won, tied, lost = _sums(counts, False)[0, :3].tolist()
-    pairs = won + tied + lost
-    return float((won + tied / 2) / pairs) if pairs else math.nan
+def single_roc_auc(store: Store) -> Bounded[float]:
+    """One column's ROC AUC, without the cost of array arithmetic, or slack in its bounds."""
+    won, tied, lost = _sums(store, False)[0, :3].tolist()
+    pairs = (won + tied + lost) or math.nan
+    value, doubt = (won + tied / 2) / pairs, tied / 2 / pairs if store.level else 0
+    return Bounded(value, value - doubt, value + doubt)
 
 
-def bounded_metrics(counts: NDArray[Any]) -> tuple[dict[str, Any], NDArray[np.float64]]:
-    """Per column: both metrics with their bounds, under the keys of `compute()`; the positives.
-
-    For AUC, pairs that share a bin count half, and the bounds count them as all lost or all won.
-    For precision, a bin's positives at best tie ahead of its negatives, and at worst follow them
-    one by one.
-    """
-    sums = _sums(counts, True).T
+def ranking(store: Store) -> Ranking:
+    """For AUC, pairs that share a cell count half, and the bounds count them as all lost or all
+    won. For precision, a cell's positives at best tie ahead of its negatives, and at worst follow
+    them one by one."""
+    sums, exact = _sums(store, True).T, not store.level
     won, tied, lost, positives = sums[:4]
-    auc = _bounded("roc_auc", *ratio([won + tied / 2, won, won + tied], won + tied + lost))
-    return auc | _bounded("average_precision", *ratio(sums[5:8], sums[8])), positives
+    auc = _bounded(exact, *ratio(np.array([won + tied / 2, won, won + tied]), won + tied + lost))
+    return Ranking(auc, _bounded(exact, *ratio(sums[5:8], sums[8])), positives)

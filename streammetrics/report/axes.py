@@ -1,19 +1,21 @@
 """Axes that stay readable for rare positives and crowded scores."""
 
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from streammetrics.aliases import Array, Floats
 from streammetrics.extras import needs_extra
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.calibration import holds_probabilities, midpoints
-from streammetrics.readouts.curves import Floats, Histogram
+from streammetrics.readouts.histogram import Histogram
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 CHANCE: dict[str, Any] = {"color": "0.55", "linestyle": ":", "linewidth": 1.2, "zorder": 1}
+_Corner = Literal["upper left", "upper right", "center left", "lower left", "lower right", "best"]
 _NEARLY_ONE = 1 - 1e-15
 _LONGEST_NAME = 28
 
@@ -37,13 +39,13 @@ def literal(name: object) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
-def legend(ax: "Axes", where: Any = "best") -> "Axes":
+def legend(ax: "Axes", where: _Corner = "best") -> "Axes":
     if labels := ax.get_legend_handles_labels()[1]:
         ax.legend(loc=where, fontsize="small" if len(labels) < 8 else "x-small", framealpha=0.85)
     return ax
 
 
-def quantiles(values: Floats, weights: Any, levels: Any) -> Floats:
+def quantiles(values: Floats, weights: Array, levels: list[float]) -> Floats:
     cumulative = np.cumsum(weights, dtype=np.float64)
     return np.asarray(values[np.searchsorted(cumulative, np.multiply(levels, cumulative[-1]))])
 
@@ -74,7 +76,7 @@ class ScoreAxis(NamedTuple):
         margin = (high - low) / 50 or max(abs(low), 1) / 2
         return cls(False, low - margin, high + margin)
 
-    def clip(self, scores: Any) -> Any:
+    def clip(self, scores: Floats) -> Floats:
         return np.clip(scores, self.low, self.high)
 
     def spaced(self, count: int) -> Floats:

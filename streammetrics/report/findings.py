@@ -3,35 +3,39 @@
 import datetime
 import math
 from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
+
+import numpy as np
 
 from streammetrics.accumulators import summary
-from streammetrics.accumulators.base import Accumulator, Metrics
+from streammetrics.accumulators.base import Accumulator, Metrics, look, quiet
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.mergeable import Mergeable, merge
-from streammetrics.accumulators.multiclass import MulticlassMetrics
+from streammetrics.accumulators.mergeable import Mergeable, merge, settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
 from streammetrics.accumulators.segments import Segments
+from streammetrics.aliases import Json
 from streammetrics.monitor.join import LabelJoin
 from streammetrics.monitor.timed import Timed
 from streammetrics.monitor.unlabelled import drift
 from streammetrics.monitor.window import Window
+from streammetrics.readouts import catalog
 from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.readouts.confusion import Confusion
+from streammetrics.readouts.reading import Reading
 
-Findings = dict[str, Any]
-
-CALIBRATION = ("brier", "log_loss", "normalized_entropy", "calibration_error", "calibration_ratio")
+Findings = Json
+Reportable = Mergeable | LabelJoin[Mergeable]
 
 
 class Parts(NamedTuple):
     """A state as plain accumulators."""
 
-    total: Any
-    segments: list[tuple[str, Any]]
-    overflow: Any  # None without segments.
-    periods: list[tuple[float, Any]]
+    total: Accumulator
+    segments: list[tuple[str, Accumulator]]
+    overflow: Accumulator | None  # None without segments.
+    periods: Sequence[tuple[float, Accumulator]]
     skipped: int
     dropped: int | None  # None without a window.
     notes: tuple[str, ...] = ()
@@ -45,24 +49,24 @@ class Search(NamedTuple):
     min_recall: float | None = None
 
 
-def as_text(names: list[Any]) -> list[str]:
+def as_text(names: list[Hashable]) -> list[str]:
     """Distinct text for distinct names, such as 1 and "1"."""
     texts = ["(missing)" if name is None else str(name) for name in names]
     uses = Counter(texts)
     return [repr(n) if uses[text] > 1 else text for n, text in zip(names, texts, strict=True)]
 
 
-def unfold(state: Any, live: bool = False, periods: bool = True) -> Parts:
+def unfold(source: Reportable, live: bool = False, periods: bool = True) -> Parts:
     """View windows and decays as of the clock if `live`, and else as of their newest row."""
-    state = state.target if isinstance(state, LabelJoin) else state
+    state = source.target if isinstance(source, LabelJoin) else source
     if not isinstance(state, Mergeable):
         raise TypeError(f"expected an accumulator, Window, Decay or Segments; got {state!r:.100}")
     state = state.copy()
     whole = state.total() if isinstance(state, Segments) else state
     now = whole.newest if isinstance(whole, Timed) and not live else None
 
-    def view(part: Any) -> Any:
-        return part.view(now) if isinstance(part, Timed) else part
+    def view(part: Mergeable) -> Accumulator:
+        return cast(Accumulator, part.view(now) if isinstance(part, Timed) else part)
 
     segments, overflow = [], None
     if isinstance(state, Segments):
@@ -70,30 +74,31 @@ def unfold(state: Any, live: bool = False, periods: bool = True) -> Parts:
         segments = [(text, view(state[k])) for k, text in zip(keys, as_text(keys), strict=True)]
     dropped = whole.dropped if isinstance(whole, Window) else None
     history = whole.history() if isinstance(whole, Window) and periods else []
-    return Parts(view(whole), segments, overflow, history, state.skipped, dropped)
+    # Findings give wide bounds a note, in place of a warning.
+    return Parts(quiet(view(whole)), segments, overflow, history, state.skipped, dropped)
 
 
 def headlines(metrics: Accumulator, threshold: float | None) -> Findings:
-    if not isinstance(metrics, Metrics):
-        return {"count": metrics.count}
-    if isinstance(metrics, MulticlassMetrics):
-        return metrics.compute()
-    return metrics.compute(threshold)  # type: ignore[call-arg]
+    return look(metrics, summary.headlines, threshold)
 
 
-def by_class(metrics: Any, threshold: float | None) -> list[Findings]:
-    top_score = isinstance(metrics, MulticlassMetrics)
-    rows = metrics._by_class(metrics.confusion() if top_score else metrics.confusion(threshold))
+def by_class(metrics: PerClassMetrics, threshold: float | None) -> list[Findings]:
+    rows = look(metrics, summary.by_class, threshold)
     names = as_text([row["name"] for row in rows])
     return [row | {"name": name} for row, name in zip(rows, names, strict=True)]
 
 
-def calibration(metrics: Any) -> Findings:
-    """Empty where the scores are not probabilities."""
-    if isinstance(metrics, BinaryMetrics):
-        with suppress(NotProbabilitiesError):
-            return {name: getattr(metrics, name)() for name in CALIBRATION}
-    return {}
+def details(metrics: Accumulator, threshold: float | None, asked: Iterable[str] = ()) -> Findings:
+    """The catalog's details and any other read-outs, less calibration of what is no probability."""
+
+    def read(reading: Reading) -> Findings:
+        found: Findings = {}
+        for name in (*catalog.names_for(reading.settings.task.name, "detail"), *asked):
+            with suppress(NotProbabilitiesError):
+                found |= catalog.values(reading, [name], warn=False)
+        return found
+
+    return look(metrics, read, threshold)
 
 
 def _point(point: Confusion | None) -> Findings | None:
@@ -101,16 +106,32 @@ def _point(point: Confusion | None) -> Findings | None:
     return {name: getattr(point, name) for name in names} if point else None
 
 
-def _interval(metrics: Any) -> Findings:
+def _interval(metrics: Accumulator) -> Findings:
     if not isinstance(metrics, BinaryMetrics):
         return {}
-    return {"roc_auc_interval": None if metrics._why_not_a_sample() else metrics.roc_auc_interval()}
+    refused = look(metrics, Reading.why_not_a_sample)
+    return {"roc_auc_interval": None if refused else quiet(metrics).roc_auc_interval()}
 
 
-def worst_drift(reference: Any, current: Any) -> Findings:
+def _slice(metrics: Accumulator, threshold: float | None) -> Findings:
+    return headlines(metrics, threshold) | {"exact": metrics.is_exact} | _interval(metrics)
+
+
+def _wide_slices(found: Findings) -> list[str]:
+    wide = {
+        k: sum(map(bool, map(summary.wide_bounds, found.get(k, ()))))
+        for k in ("segments", "periods")
+    }
+    return [
+        f"{count:,} of the {key} have wide bounds, since many positives and negatives share a bin."
+        for key, count in wide.items()
+        if count
+    ]
+
+
+def worst_drift(reference: Accumulator, current: Accumulator) -> Findings:
     """With many classes, that of the class that has moved most."""
-    found = drift(reference, current)._asdict()
-    return {name: float(v if isinstance(v, float) else v.max()) for name, v in found.items()}
+    return {name: float(np.max(v)) for name, v in drift(reference, current)._asdict().items()}
 
 
 def _when(seconds: float) -> str:
@@ -122,14 +143,15 @@ def describe(
     parts: Parts,
     threshold: float | None = None,
     search: Search | None = None,
-    reference: Any = None,
+    reference: Accumulator | None = None,
+    asked: Iterable[str] = (),
 ) -> Findings:
-    """The keys of `compute()`, and beside them whatever else applies. Drift needs a reference."""
-    total = parts.total
+    """The keys of `compute()`, the read-outs `asked` for, and whatever else applies."""
+    total, task = parts.total, settings_of(parts.total).task
     found = headlines(total, threshold)
     notes = summary.notes(found, parts.skipped) if isinstance(total, Metrics) else []
-    found |= {"kind": total._settings.kind, "skipped": parts.skipped}
-    found |= _interval(total) | calibration(total)
+    found |= {"kind": task.name, "exact": total.is_exact, "skipped": parts.skipped}
+    found |= _interval(total) | details(total, threshold, asked)
     if isinstance(total, BinaryMetrics):
         point = total.confusion(threshold)
         found["confusion"] = _point(point)
@@ -142,15 +164,13 @@ def describe(
             found |= {"search": search._asdict(), "best": _point(total.best_threshold(*search))}
     elif isinstance(total, PerClassMetrics):
         found["classes"] = by_class(total, threshold)
-        for row, name in zip(found["classes"], total._settings.columns or (), strict=True):
-            if search:
-                row["best"] = _point(total[name].best_threshold(*search))
         if search:
+            for row, name in zip(found["classes"], task.columns or (), strict=True):
+                row["best"] = _point(total[name].best_threshold(*search))
             found["search"] = search._asdict()
     if parts.overflow is not None:
         found["segments"] = [
-            {"name": name} | headlines(part, threshold) | _interval(part)
-            for name, part in parts.segments
+            {"name": name} | _slice(part, threshold) for name, part in parts.segments
         ]
         found["overflow"] = parts.overflow.count
         if found["overflow"]:
@@ -161,9 +181,9 @@ def describe(
             notes.append(f"{parts.dropped:,} row(s) came too late for the window.")
     if parts.periods:
         found["periods"] = [
-            {"start": _when(start)} | headlines(part, threshold) | _interval(part)
-            for start, part in parts.periods
+            {"start": _when(at)} | _slice(part, threshold) for at, part in parts.periods
         ]
+    notes += _wide_slices(found) if task.labelled else []
     if reference is not None:
         try:
             found["drift"] = worst_drift(reference, total) | {
@@ -179,7 +199,7 @@ def describe(
     return found | {"notes": [*notes, *parts.notes]}
 
 
-def finite(value: Any) -> Any:
+def finite(value: object) -> object:
     """Replace what strict JSON cannot hold: NaN by null, infinities by the largest floats."""
     if isinstance(value, dict):
         return {key: finite(item) for key, item in value.items()}

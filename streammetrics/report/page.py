@@ -5,24 +5,32 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from streammetrics.accumulators.base import Accumulator, Metrics
 from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.multiclass import MulticlassMetrics
+from streammetrics.aliases import PathLike
 from streammetrics.extras import needs_extra
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.calibration import NotProbabilitiesError
+from streammetrics.readouts.confusion import point_at
 from streammetrics.report import plots, tables
-from streammetrics.report.findings import Findings, describe, finite, unfold
-from streammetrics.shards import container
+from streammetrics.report.findings import Findings, Reportable, describe, finite, unfold
+from streammetrics.shards import files
 
 _SLIDER_STOPS = 200
 _SLIDER_CLASSES = 30
 
+_Drawing = Callable[..., object]
+
 
 def render_report(
-    metrics: Any, *, title: str = "Model evaluation", threshold: float | None = None
+    metrics: Reportable | Mapping[str, Reportable],
+    *,
+    title: str = "Model evaluation",
+    threshold: float | None = None,
 ) -> str:
     """Return the page for an accumulator, Window, Decay or Segments, or a dict of them by name.
 
@@ -37,19 +45,19 @@ def render_report(
 
 
 def write_report(
-    metrics: Any,
-    path: container.PathLike,
+    metrics: Reportable | Mapping[str, Reportable],
+    path: PathLike,
     *,
     title: str = "Model evaluation",
     threshold: float | None = None,
 ) -> None:
     """Write `render_report` to a file, atomically."""
     page = render_report(metrics, title=title, threshold=threshold)
-    container.write_atomically(path, page.encode())
+    files.write_atomically(path, page.encode())
 
 
 def render(
-    totals: dict[str, Any],
+    totals: dict[str, Accumulator],
     found: dict[str, Findings],
     *,
     title: str,
@@ -69,9 +77,11 @@ def render(
     )
     first = next(iter(found.values()), {})
     threshold = first.get("threshold")
-    labelled = {name: total for name, total in totals.items() if total._settings.kind != "scores"}
+    labelled = {name: total for name, total in totals.items() if isinstance(total, Metrics)}
     periods = {name: model["periods"] for name, model in found.items() if "periods" in model}
-    figures = {"Over time": partial(plots.plot_periods, periods)} if periods else {}
+    figures: dict[str, _Drawing] = (
+        {"Over time": partial(plots.plot_periods, periods)} if periods else {}
+    )
     if first.get("count"):
         figures |= _figures(totals, bool(labelled), threshold)
     return environment.get_template("page.html").render(
@@ -90,9 +100,11 @@ def render(
     )
 
 
-def _figures(totals: dict[str, Any], labelled: bool, threshold: float | None) -> dict[str, Any]:
+def _figures(
+    totals: dict[str, Accumulator], labelled: bool, threshold: float | None
+) -> dict[str, _Drawing]:
     curves = dict(plots.series(totals))
-    drawings: dict[str, Any] = {"Scores": plots.plot_scores}
+    drawings: dict[str, _Drawing] = {"Scores": plots.plot_scores}
     if labelled:
         drawings = {
             "ROC": plots.plot_roc,
@@ -102,15 +114,17 @@ def _figures(totals: dict[str, Any], labelled: bool, threshold: float | None) ->
             "Calibration": plots.plot_calibration,
             "Detection error": plots.plot_det,
         }
-    figures = {name: partial(plot, curves, threshold=threshold) for name, plot in drawings.items()}
+    figures: dict[str, _Drawing] = {
+        name: partial(plot, curves, threshold=threshold) for name, plot in drawings.items()
+    }
     for name, total in totals.items():
-        if total._settings.kind == "multiclass":
+        if isinstance(total, MulticlassMetrics):
             caption = f"Confusion matrix {printable(name)}"
             figures[caption] = partial(plots.plot_confusion_matrix, total)
     return figures
 
 
-def _picture(draw: Callable[..., Any]) -> str | None:
+def _picture(draw: _Drawing) -> str | None:
     """Return base64 SVG. In an image, it can run nothing."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -135,7 +149,9 @@ def _slider(name: str, model: BinaryMetrics, threshold: float | None) -> Finding
         steps = np.linspace(0, 1, _SLIDER_STOPS)
         along = [np.searchsorted(side, steps * side[-1]) for side in (points.tp, points.fp)]
         picks = np.unique(np.minimum(np.concatenate(along), picks[-1]))
-    stops = {point.threshold: point for point in [*map(points._at, picks.tolist()), chosen]}
+    stops = {
+        point.threshold: point for point in [*(point_at(points, i) for i in picks.tolist()), chosen]
+    }
     rows = [
         [tables.threshold_text(point.threshold), point.tp, point.fp, point.fn, point.tn]
         for _, point in sorted(stops.items())

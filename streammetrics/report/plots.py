@@ -4,18 +4,24 @@
 one are overlaid. `threshold` marks an operating point.
 """
 
+import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from streammetrics.accumulators.base import Accumulator, look, tally_of
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.multiclass import MulticlassMetrics
+from streammetrics.accumulators.mergeable import like, settings_of
+from streammetrics.accumulators.multiclass import MulticlassMetrics, pairs_of
 from streammetrics.accumulators.per_class import PerClassMetrics
 from streammetrics.accumulators.summary import number
+from streammetrics.aliases import Json
+from streammetrics.inputs.tasks import Binary
 from streammetrics.monitor.unlabelled import ScoreHistogram
 from streammetrics.readouts.calibration import midpoints
 from streammetrics.readouts.confusion import ratio
+from streammetrics.readouts.histogram import Histogram
 from streammetrics.report.axes import (
     CHANCE,
     ScoreAxis,
@@ -33,8 +39,24 @@ _MOST_MATRIX_CLASSES = 20
 _RARE = 0.01
 _LEAST_SHOWN = 1e-7
 
+Models = Accumulator | Mapping[Any, "Models"]
 
-def series(metrics: Any, most_classes: int = _MOST_CLASSES) -> list[tuple[str, BinaryMetrics]]:
+
+class _AllNegative(BinaryMetrics):
+    """Unlabelled scores, in the form that the plots take."""
+
+    @classmethod
+    def of(cls, scores: ScoreHistogram) -> BinaryMetrics:
+        tally = tally_of(scores)
+        return like(cls(), tally.retuned(dataclasses.replace(tally.settings, task=Binary())))
+
+
+def _cells(model: BinaryMetrics) -> Histogram:
+    cells: Histogram = look(model, lambda reading: reading.histogram)
+    return cells
+
+
+def series(metrics: Models, most_classes: int = _MOST_CLASSES) -> list[tuple[str, BinaryMetrics]]:
     """Name each curve to draw. Of many classes, those with the most positives are drawn."""
     if isinstance(metrics, BinaryMetrics):
         return [("", metrics)]
@@ -45,16 +67,16 @@ def series(metrics: Any, most_classes: int = _MOST_CLASSES) -> list[tuple[str, B
             for inner, model in series(member, most_classes)
         ]
     if isinstance(metrics, ScoreHistogram):
-        columns = metrics._settings.columns
+        columns = settings_of(metrics).task.columns
         if columns:
             return series({name: metrics[name] for name in columns[:most_classes]})
-        return [("", BinaryMetrics._of(metrics.copy()._tally))]
+        return [("", _AllNegative.of(metrics))]
     if not isinstance(metrics, PerClassMetrics):
         raise TypeError(
             f"expected an accumulator or a dict of them; got {metrics!r:.100}. Pass a window's "
             "view(), or dict(segments.items())"
         )
-    names = metrics._settings.columns or ()
+    names = settings_of(metrics).task.columns or ()
     commonest = np.sort(np.argsort(-metrics.positives, kind="stable")[:most_classes])
     return [(str(names[i]), metrics[names[i]]) for i in commonest]
 
@@ -79,7 +101,7 @@ def _least_fpr(models: list[tuple[str, BinaryMetrics]]) -> float:
 
 
 def plot_roc(
-    metrics: Any,
+    metrics: Models,
     *,
     ax: "Axes | None" = None,
     threshold: float | None = None,
@@ -101,7 +123,7 @@ def plot_roc(
 
 
 def plot_pr(
-    metrics: Any,
+    metrics: Models,
     *,
     ax: "Axes | None" = None,
     threshold: float | None = None,
@@ -128,7 +150,9 @@ def plot_pr(
     return legend(ax, "lower left")
 
 
-def plot_det(metrics: Any, *, ax: "Axes | None" = None, threshold: float | None = None) -> "Axes":
+def plot_det(
+    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
+) -> "Axes":
     """Miss rate against false positive rate, on normal-deviate axes."""
     ax, models = new_axes(ax, "False positive rate", "False negative rate"), series(metrics)
     for name, model in models:
@@ -147,11 +171,11 @@ def _mark_score(ax: "Axes", axis: ScoreAxis, threshold: float | None) -> None:
 
 
 def plot_thresholds(
-    metrics: Any, *, ax: "Axes | None" = None, threshold: float | None = None
+    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
 ) -> "Axes":
     """Precision (solid) and recall (dashed) against the threshold."""
     ax, models = new_axes(ax, "Threshold", "Precision (solid), recall (dashed)"), series(metrics)
-    axis = ScoreAxis.fitting([model._occupied() for _, model in models])
+    axis = ScoreAxis.fitting([_cells(model) for _, model in models])
     for name, model in models:
         points = model.sweep()
         at = axis.clip(points.threshold)
@@ -164,11 +188,11 @@ def plot_thresholds(
 
 
 def plot_scores(
-    metrics: Any, *, ax: "Axes | None" = None, threshold: float | None = None
+    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
 ) -> "Axes":
     """The scores of positives and of negatives, each as shares of its own class."""
     ax, models = new_axes(ax, "Score", "Share of the class"), series(metrics)
-    histograms = [model._occupied() for _, model in models]
+    histograms = [_cells(model) for _, model in models]
     axis = ScoreAxis.fitting(histograms)
     fences = axis.spaced(52)
     for i, ((name, model), histogram) in enumerate(zip(models, histograms, strict=True)):
@@ -177,9 +201,7 @@ def plot_scores(
             if not counts.any():
                 continue
             shares = np.bincount(group, counts, len(fences) - 1) / counts.sum()
-            text = (
-                "scores" if model._settings.kind == "scores" else ("negatives", "positives")[side]
-            )
+            text = "scores" if isinstance(model, _AllNegative) else ("negatives", "positives")[side]
             if len(models) == 1:
                 ax.stairs(shares, fences, fill=True, alpha=0.55, label=_label(name, text))
             else:
@@ -193,13 +215,13 @@ def plot_scores(
 
 
 def plot_calibration(
-    metrics: Any, *, ax: "Axes | None" = None, threshold: float | None = None, n_bins: int = 10
+    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None, n_bins: int = 10
 ) -> "Axes":
     """The observed share of positives against the predicted one, in `n_bins` groups."""
     ax = new_axes(ax, "Predicted probability", "Observed share of positives")
     models = series(metrics)
     crowded = any(not _RARE <= _prevalence(model) <= 1 - _RARE for _, model in models)
-    crowded = crowded or ScoreAxis.fitting([model._occupied() for _, model in models]).logit
+    crowded = crowded or ScoreAxis.fitting([_cells(model) for _, model in models]).logit
     drawn = [np.array([0.5])]
     for name, model in models:
         groups = n_bins, "logit" if crowded else "uniform"
@@ -214,14 +236,14 @@ def plot_calibration(
     axis = ScoreAxis(True, low, high) if crowded else ScoreAxis(False, -0.01, 1.01)
     ax.plot([axis.low, axis.high], [axis.low, axis.high], **CHANCE)
     axis.apply(ax, "y")
-    if threshold is not None and any(model._settings.from_logits for _, model in models):
+    if threshold is not None and any(settings_of(model).task.from_logits for _, model in models):
         threshold = float(np.exp(-np.logaddexp(0, -threshold)))
     _mark_score(ax, axis, threshold)
     return legend(ax, "upper left")
 
 
 def plot_confusion_matrix(
-    metrics: Any, *, ax: "Axes | None" = None, threshold: float | None = None
+    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
 ) -> "Axes":
     """Counts, shaded by their share of the true class. Of many classes, the 20 commonest.
 
@@ -230,7 +252,7 @@ def plot_confusion_matrix(
     if isinstance(metrics, MulticlassMetrics):
         totals = metrics.positives
         shown = np.sort(np.argsort(-totals, kind="stable")[:_MOST_MATRIX_CLASSES])
-        true, predicted, counts = metrics._pairs()
+        true, predicted, counts = pairs_of(metrics)
         inside = np.isin(true, shown) & np.isin(predicted, shown)
         matrix = np.zeros((len(shown), len(shown)), counts.dtype)
         matrix[tuple(np.searchsorted(shown, [true[inside], predicted[inside]]))] = counts[inside]
@@ -257,7 +279,7 @@ def plot_confusion_matrix(
     return ax
 
 
-def plot_periods(models: Mapping[str, list[dict[str, Any]]], *, ax: "Axes") -> "Axes":
+def plot_periods(models: Mapping[str, list[Json]], *, ax: "Axes") -> "Axes":
     """ROC AUC and average precision over time, from the periods of `describe`."""
     from matplotlib import dates
 

@@ -1,32 +1,22 @@
 """Findings as tables of text, for the terminal and the page alike."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from streammetrics.accumulators.summary import BOUNDED, RATES, bounds_text, number
+from streammetrics.accumulators.summary import bounds_text, number
 from streammetrics.inputs.names import printable
+from streammetrics.readouts.catalog import BOUNDED, CATALOG
 from streammetrics.report.findings import Findings
 
-TITLES = {
-    "count": "Rows",
+# Of what is not in the catalog.
+_TITLES = {
     "positives": "Positives",
-    "prevalence": "Prevalence",
-    "roc_auc": BOUNDED["roc_auc"],
     "roc_auc_interval": "95% interval",
-    **BOUNDED,
-    "threshold": "Threshold",
-    **RATES,
-    "fpr": "FPR",
-    "brier": "Brier score",
-    "log_loss": "Log loss",
-    "normalized_entropy": "Normalised entropy",
-    "calibration_error": "Calibration error",
-    "calibration_ratio": "Calibration ratio",
     "psi": "PSI",
-    "ks": "KS",
     "jensen_shannon": "Jensen-Shannon",
     **{count: count.upper() for count in ("tp", "fp", "fn", "tn")},
 }
+_FIRST = ("count", "prevalence", "roc_auc", "roc_auc_interval", "average_precision", "threshold")
 _BREAKDOWN = ("count", "positives", "roc_auc", "roc_auc_interval", "average_precision")
 _BREAKDOWN_RATES = ("precision", "recall")
 _POINT = ("threshold", "precision", "recall", "fpr", "f1", "tp", "fp")
@@ -38,8 +28,12 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def _cell(key: str, value: Any) -> str:
-    if value is None:
+def _title(key: str) -> str:
+    return _TITLES.get(key) or CATALOG[key].title
+
+
+def _cell(key: str, found: Findings) -> str:
+    if (value := found.get(key)) is None:
         return ""
     if key == "roc_auc_interval":
         return "" if value[0] != value[0] else f"{value[0]:.4f} to {value[1]:.4f}"
@@ -55,18 +49,19 @@ def _listing(
     title: str, first: str, rows: list[tuple[str, Findings]], keys: tuple[str, ...]
 ) -> Table:
     shown = [key for key in keys if any(row.get(key) is not None for _, row in rows)]
-    body = [[printable(name), *(_cell(key, row.get(key)) for key in shown)] for name, row in rows]
-    return Table(title, [first, *(TITLES[key] for key in shown)], body)
+    body = [[printable(name), *(_cell(key, row) for key in shown)] for name, row in rows]
+    return Table(title, [first, *(_title(key) for key in shown)], body)
 
 
 def _headline(models: dict[str, Findings]) -> Table:
     rows = []
-    for key, title in TITLES.items():
-        if any(found.get(key) is not None for found in models.values()):
+    for key in dict.fromkeys((*_FIRST, *CATALOG)):
+        if (title := _title(key)) and any(found.get(key) is not None for found in models.values()):
             title = "  95% interval (sampling)" if key == "roc_auc_interval" else title
-            rows.append([title, *(_cell(key, found.get(key)) for found in models.values())])
+            rows.append([title, *(_cell(key, found) for found in models.values())])
             if key in BOUNDED:
-                rows.append(["  Bounds (binning)", *(bounds_text(f, key) for f in models.values())])
+                bounds = ["exact" if f["exact"] else bounds_text(f, key) for f in models.values()]
+                rows.append(["  Bounds (binning)", *bounds])
     averaged = any("classes" in found for found in models.values())
     title = "Metrics (macro averages)" if averaged else "Metrics"
     return Table(title, ["", *(map(printable, models) if len(models) > 1 else ["Value"])], rows)
@@ -94,7 +89,7 @@ def tables(models: dict[str, Findings], differences: list[Findings]) -> Iterator
         rows = [
             [
                 printable(f"{row['model']} - {row['baseline']}"),
-                TITLES[row["metric"]],
+                _title(row["metric"]),
                 f"{row['difference']:+.4f}",
                 f"{row['low']:+.4f} to {row['high']:+.4f}",
                 "may be due to binning" if row["within_bounds"] else "",

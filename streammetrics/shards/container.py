@@ -3,26 +3,22 @@
 import io
 import json
 import os
-import secrets
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from tokenize import TokenError
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streammetrics.aliases import Array, Json
 from streammetrics.limits import MAX_FILE_BYTES
 
 FORMAT = "streammetrics"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-PathLike = str | os.PathLike[str]
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, Array]
 
 _MOST_MEMBERS = 16
 # A file may unpack to this much, or to this many times its size, whichever is more.
@@ -48,7 +44,7 @@ def _allowance(file_bytes: int) -> int:
     return min(max(_SMALL_BYTES, _MOST_INFLATION * file_bytes), MAX_FILE_BYTES)
 
 
-def pack(header: dict[str, Any], arrays: Arrays) -> bytes:
+def pack(header: Json, arrays: Arrays) -> bytes:
     text = json.dumps({"format": FORMAT, "version": FORMAT_VERSION, **header}, allow_nan=False)
     members = {}
     for name, array in {"header": np.frombuffer(text.encode(), np.uint8), **arrays}.items():
@@ -85,8 +81,8 @@ def reading(source: str) -> Iterator[None]:
         ) from error
 
 
-def unpack(file: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
-    """Return the header and arrays. Call it within `reading`."""
+def unpack(file: IO[bytes]) -> tuple[Json, Arrays]:
+    """Return the header and arrays of any known version. Call it within `reading`."""
     size = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
@@ -101,7 +97,7 @@ def unpack(file: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
         header = json.loads(_read_array(archive, archive.getinfo("header.npy")).tobytes())
         if header.get("format") != FORMAT:
             raise ValueError("it is not a streammetrics shard")
-        if header["version"] != FORMAT_VERSION:
+        if header["version"] not in range(1, FORMAT_VERSION + 1):
             raise ValueError(
                 f"it has format version {header['version']!r}, and this release reads up to "
                 f"version {FORMAT_VERSION}. Upgrade streammetrics to open newer files"
@@ -113,7 +109,7 @@ def unpack(file: IO[bytes]) -> tuple[dict[str, Any], Arrays]:
         }
 
 
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     """Unlike `np.load`, never allocate what a size field claims."""
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError(f"it is damaged: {member.filename!r} has an unknown compression")
@@ -126,31 +122,3 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[An
     if dtype.kind not in "iuf" or len(shape) != 1 or shape[0] * dtype.itemsize != body:
         raise ValueError(f"it is damaged: {member.filename!r} does not hold what it declares")
     return np.frombuffer(data, dtype, offset=stream.tell())
-
-
-@contextmanager
-def staged(path: PathLike, data: bytes) -> Iterator[None]:
-    """Write `data` beside `path`, and move it into place if the block ends without an error."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise OSError(f"cannot write {os.fspath(path)}: it is not a regular file")
-    draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        try:
-            with open(draft, "xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-def write_atomically(path: PathLike, data: bytes) -> None:
-    with staged(path, data):
-        pass

@@ -1,244 +1,265 @@
-"""The counts of one stream: an array for fast updates, or just the occupied cells."""
+"""Everything that is counted of one stream."""
 
-from array import array
-from typing import Any
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streammetrics import kernels
+from streammetrics.aliases import Array, Ints, Json
+from streammetrics.binning.levels import GRID, UNLIMITED, Layout, default_budget
+from streammetrics.inputs.rows import Rows, joined
 from streammetrics.inputs.settings import Settings
-from streammetrics.limits import MAX_ROWS, check_rows
+from streammetrics.inputs.tasks import TASKS
+from streammetrics.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores, check_rows
+from streammetrics.stores.cells import Cells, gathered, no_cells, summed, wide
+from streammetrics.stores.counting import Recent, completed, with_rows
+from streammetrics.stores.state import NextTally, State, require
+from streammetrics.stores.store import Store, total_of
 
-Cells = NDArray[np.int64]
-Values = NDArray[Any]
-
-_NOTHING = np.empty(0, np.int64)
 _LEAST_BACKLOG = 2048
-# The two array objects of a part cost about as much memory as this many cells.
+_EXACT_BACKLOG = 1 << 23
+# The objects of one waiting batch take about as much memory as this many of its scores.
 _PART_OVERHEAD = 32
+_PART_BYTES = 400
+_SMALLEST_NORMAL = np.finfo(np.float64).tiny
+
+_Chain = tuple[Rows, "_Chain"] | None
 
 
-class Tally:
-    """The total at a cell is the sum over `dense`, the settled entries and the backlog.
+class _Counts(NamedTuple):
+    store: Store
+    outcomes: Cells
+    recent: Recent | None = None
+    waiting: _Chain = None  # Newest first.
+    backlog: int = 0
 
-    Settled arrays and parts are never written to, so copies share them. Merging and settling use
-    NumPy alone, and so compile nothing. The owner holds the lock.
+
+@dataclasses.dataclass(slots=True, eq=False, repr=False)
+class Tally(State, kinds=tuple(TASKS)):
+    """Rows wait as they came until there are enough to sort, or until someone looks.
+
+    That look replaces `_counts` by an equal value in one assignment, which no reader can tell.
     """
 
-    __slots__ = (
-        "_backlog",
-        "_cells",
-        "_ones",
-        "_parts",
-        "_values",
-        "_view",
-        "dense",
-        "rescaled",
-        "rows",
-        "settings",
-        "skipped",
-    )
-
-    def __init__(
-        self, settings: Settings, cells: Cells = _NOTHING, values: Values = _NOTHING, rows: int = 0
-    ) -> None:
-        """`cells` must be increasing, and `values` positive int64 or float64."""
-        self.settings = settings
-        self.rows = rows
-        self.skipped = 0
-        self.rescaled = False  # Decayed, rebalanced or estimated: no longer a sample.
-        self.dense: Values | None = None
-        self._view: Any = None
-        self._cells, self._values = cells, values
-        self._ones = array("q")
-        self._parts: list[tuple[Cells, Values]] = []
-        self._backlog = 0
+    settings: Settings
+    _counts: _Counts
+    rows: int = 0
+    skipped: int = 0
+    weighted: bool = False
+    rescaled: bool = False  # Decayed, rebalanced or estimated: no longer a sample.
+    left_out: Ints | None = None  # Per column, the rows that left out only some columns.
 
     @classmethod
-    def of_array(cls, settings: Settings, counts: Values, rows: int) -> "Tally":
-        tally = cls(settings, values=np.empty(0, counts.dtype), rows=rows)
-        tally._set_dense(counts.reshape(-1))
-        return tally
+    def empty(cls, settings: Settings, layout: Layout | None = None) -> Self:
+        return cls(settings, _Counts(Store.empty(layout or settings.layout), no_cells(1, 1)))
+
+    def holding(self, store: Store, outcomes: Cells | None = None) -> Self:
+        """Return a tally of the same rows with other counts."""
+        outcomes = self.outcomes if outcomes is None else outcomes
+        facts = self.rows, self.skipped, self.weighted, self.rescaled, self.left_out
+        return type(self)(self.settings, _Counts(store, outcomes), *facts)
 
     @property
-    def weighted(self) -> bool:
-        return self._values.dtype.kind == "f"
+    def store(self) -> Store:
+        return self._settled().store
+
+    @property
+    def outcomes(self) -> Cells:
+        return self._settled().outcomes
+
+    @property
+    def layout(self) -> Layout:
+        return self._counts.store.layout
+
+    @property
+    def known_on_grid(self) -> bool:
+        """Whether the level is the grid already, before waiting rows are looked at."""
+        return self._counts.store.level == GRID
 
     @property
     def nbytes(self) -> int:
-        dense = 0 if self.dense is None else self.dense.nbytes
-        return dense + 16 * len(self._cells) + 8 * self._backlog
-
-    def _set_dense(self, counts: Values) -> None:
-        self.dense, self._view = counts, counts.data
-
-    def make_weighted(self) -> None:
-        if not self.weighted:
-            if self.dense is not None:
-                self._set_dense(self.dense.astype(np.float64))
-            self._values = self._values.astype(np.float64)
-
-    def make_dense(self) -> Values:
-        if self.dense is not None:
-            return self.dense
-        counts = self.array()
-        tail = np.searchsorted(self._cells, len(counts))
-        self._cells, self._values = self._cells[tail:].copy(), self._values[tail:].copy()
-        self._set_dense(counts)
-        return counts
-
-    def array(self) -> Values:
-        """The dense cells, for reading: the live array if there is one."""
-        if self.dense is not None:
-            return self.dense
-        self._settle()
-        counts = np.zeros(self.settings.dense_cells, self._values.dtype)
-        head = np.searchsorted(self._cells, len(counts))
-        counts[self._cells[:head]] = self._values[:head]
-        return counts
-
-    def entries(self, start: int = 0, stop: int = MAX_ROWS) -> tuple[Cells, Values]:
-        """The occupied cells in a range, increasing, with their totals."""
-        self._settle()
-        span = slice(*np.searchsorted(self._cells, [start, stop]))
-        cells, values = self._cells[span], self._values[span]
-        if self.dense is None:
-            return cells, values
-        head = np.flatnonzero(self.dense[start:stop] != 0) + start
-        return np.concatenate([head, cells]), np.concatenate([self.dense[head], values])
-
-    def add_one(self, cell: int) -> None:
-        if self.rows == MAX_ROWS:
-            check_rows(self.rows + 1)
-        self.rows += 1
-        if self._view is not None:
-            self._view[cell] += 1
-        else:
-            self._ones.append(cell)
-            self._backlog += 1
-            if self._backlog > _LEAST_BACKLOG:
-                self._tidy()
-
-    def add_cells(self, cells: NDArray[Any], weights: Values | None) -> None:
-        """Add a (rows, k) block of cells, with weights shaped (rows, 1) or (rows, k)."""
-        settings = self.settings
-        if weights is not None:
-            self.make_weighted()
-            if settings.weighed_cells < settings.cells and (cells >= settings.weighed_cells).any():
-                weights = np.where(cells < settings.weighed_cells, weights, 1.0)
-        rest: Any = slice(None)
-        if self.dense is not None:
-            kernels.add_cells(self.dense, cells, weights)
-            if settings.dense_cells == settings.cells:
-                return
-            rest = cells.reshape(-1) >= settings.dense_cells
-        flat = cells.reshape(-1)[rest].astype(np.int64)
-        if weights is None:
-            self._ones.frombytes(flat.tobytes())
-            self._backlog += len(flat)
-        else:
-            self._add_part(flat, np.broadcast_to(weights, cells.shape).flatten()[rest])
-        self._tidy()
-
-    def add_entries(self, cells: Cells, values: Values) -> None:
-        """Add values at increasing cells."""
-        if values.dtype.kind == "f":
-            self.make_weighted()
-        if self.dense is not None:
-            head = np.searchsorted(cells, len(self.dense))
-            np.add.at(self.dense, cells[:head], values[:head].astype(self.dense.dtype, copy=False))
-            cells, values = cells[head:].copy(), values[head:].copy()
-        if not len(self._cells):
-            self._cells, self._values = cells, values.astype(self._values.dtype, copy=False)
-        elif len(cells):
-            self._add_part(cells, values)
-            self._tidy()
-
-    def _add_part(self, cells: Cells, values: Values) -> None:
-        self._parts.append((cells, values))
-        self._backlog += 2 * len(cells) + _PART_OVERHEAD
-
-    def _tidy(self) -> None:
-        if self._backlog > max(_LEAST_BACKLOG, 2 * len(self._cells)):
-            self._settle()
-            if len(self._cells) > self.settings.dense_cells // 4:
-                self.make_dense()
-
-    def _settle(self) -> None:
-        if not self._backlog:
-            return
-        ones = np.unique(np.array(self._ones, np.int64), return_counts=True)
-        parts = [(self._cells, self._values), *self._parts, ones]
-        cells, values = (np.concatenate(column) for column in zip(*parts, strict=True))
-        self._cells, self._values = _sum_by_cell(cells, values)
-        self._ones, self._parts, self._backlog = array("q"), [], 0
-
-    def merge(self, other: "Tally") -> None:
-        check_rows(self.rows + other.rows)
-        check_rows(self.skipped + other.skipped)
-        if other.weighted:
-            self.make_weighted()
-        if other.dense is not None:
-            counts = self.make_dense()
-            counts += other.dense
-        other._settle()
-        self.add_entries(other._cells, other._values)
-        self.rows += other.rows
-        self.skipped += other.skipped
-        self.rescaled |= other.rescaled
-
-    def holding(self, settings: Settings, cells: Cells, values: Values) -> "Tally":
-        """Return a tally of the same rows with other counts."""
-        tally = Tally(settings, cells, values, self.rows)
-        tally.skipped, tally.rescaled = self.skipped, self.rescaled
-        return tally
-
-    def copy(self) -> "Tally":
-        twin = self.holding(self.settings, self._cells, self._values)
-        twin._ones, twin._parts, twin._backlog = self._ones[:], self._parts[:], self._backlog
-        if self.dense is not None:
-            twin._set_dense(self.dense.copy())
-        return twin
-
-    def scaled(self, factor: float) -> "Tally":
-        cells, values = self.entries()
-        with np.errstate(under="ignore"):
-            values = values * np.where(cells < self.settings.weighed_cells, factor, 1.0)
-        kept = values >= np.finfo(np.float64).tiny  # Subnormal weights are mostly rounding.
-        tally = self.holding(self.settings, cells[kept], values[kept])
-        tally.rescaled = True
-        return tally
-
-    def without(self, part: "Tally") -> "Tally":
-        """Return the counts less those of a part of the same rows."""
-        (cells, values), (part_cells, part_values) = self.entries(), part.entries()
-        both = np.concatenate([cells, part_cells]), np.concatenate([values, -part_values])
-        rest = self.holding(self.settings, *_sum_by_cell(*both))
-        rest.rows, rest.skipped = self.rows - part.rows, self.skipped - part.skipped
-        return rest
-
-    def retuned(self, settings: Settings) -> "Tally":
-        """Return the counts under settings that may lack some threshold edges."""
-        if settings.bins == self.settings.bins:
-            self.settings = settings
-            return self
-        cells, values = self.entries()
-        moved = self.settings.translate(cells, settings)
-        return self.holding(settings, *_sum_by_cell(moved, values))
-
-    def same_counts(self, other: "Tally") -> bool:
-        return (self.rows, self.skipped) == (other.rows, other.skipped) and all(
-            map(np.array_equal, self.entries(), other.entries())
+        store, outcomes, recent, waiting, _ = self._counts
+        parts = sum(rows.nbytes + _PART_BYTES for rows in _unchained(waiting))
+        return (
+            store.nbytes + outcomes.nbytes + parts + (recent.nbytes(store.level) if recent else 0)
         )
 
+    def _settled(self) -> _Counts:
+        counts = self._counts
+        if counts.waiting or (counts.recent and len(counts.recent.cells)):
+            counts = self._sorted(counts)
+            store = completed(counts.store, counts.recent)
+            counts = self._counts = counts if store is counts.store else _Counts(store, counts[1])
+        return counts
 
-def _sum_by_cell(cells: Cells, values: Values) -> tuple[Cells, Values]:
-    """Return the distinct cells whose values have a positive sum, and those sums."""
-    if not len(cells):
-        return cells, values
-    order = np.argsort(cells, kind="stable")  # Fast on runs that are already sorted.
-    cells = cells[order]
-    starts = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1]]))
-    sums = np.add.reduceat(values[order], starts)
-    return cells[starts[sums > 0]], sums[sums > 0]
+    def _sorted(self, counts: _Counts) -> _Counts:
+        if not counts.waiting:
+            return counts
+        rows, outcomes = joined(_unchained(counts.waiting)), counts.outcomes
+        if rows.outcomes is not None:
+            ones = np.int64(1) if rows.weights is None else rows.weights
+            amounts = (np.broadcast_to(ones, rows.outcomes.shape).reshape(-1),)
+            outcomes += gathered(
+                1, None, rows.outcomes.ravel(), amounts, self.settings.task.outcomes
+            )
+        store, recent = with_rows(counts.store, counts.recent, rows)
+        return _Counts(store, outcomes, recent)
+
+    def plus(self, rows: Rows, alone: bool = False, *, private: bool = False) -> Self:
+        """`private` says that nothing else holds the rows' arrays."""
+        skipped, left_out = self.skipped, self.left_out
+        if rows.skipped is not None:
+            rows, newly_skipped = rows.valid()
+            skipped += newly_skipped
+        length, counts = len(rows.scores), self._counts
+        if self.rows + length > MAX_ROWS:
+            check_rows(self.rows + length)
+        if rows.kept is not None:
+            left_out = _sum_of(left_out, np.count_nonzero(~rows.kept, axis=0))
+        if length:
+            scores = rows.scores.size or length
+            if self.settings.exact:
+                counts = self._with_room_for(scores)
+            store, outcomes, recent, waiting, backlog = counts
+            backlog += scores + _PART_OVERHEAD
+            if backlog > _LEAST_BACKLOG and backlog > _patience(store, outcomes, alone):
+                counts = self._sorted(_Counts(store, outcomes, recent, (rows, waiting)))
+            else:
+                waiting = (rows if private else rows.detached()), waiting
+                counts = _Counts(store, outcomes, recent, waiting, backlog)
+        weighted = self.weighted or (length > 0 and rows.weights is not None)
+        facts = self.rows + length, skipped, weighted, self.rescaled, left_out
+        return type(self)(self.settings, counts, *facts)
+
+    def _with_room_for(self, scores: int) -> _Counts:
+        if self._counts.store.size + self._counts.backlog + scores > MAX_EXACT_SCORES:
+            check_exact_scores(self.store.size, scores)
+        return self._counts
+
+    def merged(self, *others: Self) -> Self:
+        tallies = (self, *others)
+        rows, skipped = sum(t.rows for t in tallies), sum(t.skipped for t in tallies)
+        check_rows(max(rows, skipped))
+        if self.settings.exact:
+            self._with_room_for(sum(t._counts.store.size + t._counts.backlog for t in others))
+        parts, left_out = [tally._counts for tally in tallies], None
+        waiting: _Chain = None
+        for tally, part in zip(tallies, parts, strict=True):
+            left_out = _sum_of(left_out, tally.left_out)
+            for some in _unchained(part.waiting):
+                waiting = some, waiting
+        store = total_of(self.layout, [completed(part.store, part.recent) for part in parts])
+        outcomes = summed([part.outcomes for part in parts], self.settings.task.outcomes)
+        if weighted := any(tally.weighted for tally in tallies):
+            store = Store(store.layout, store.level, store.cells.as_weights())
+            outcomes = outcomes.as_weights()
+        counts = _Counts(store, outcomes, None, waiting, sum(part.backlog for part in parts))
+        if counts.backlog > _patience(store, outcomes, alone=False):
+            counts = self._sorted(counts)
+        rescaled = any(tally.rescaled for tally in tallies)
+        return type(self)(self.settings, counts, rows, skipped, weighted, rescaled, left_out)
+
+    def less(self, earlier: Self) -> Self:
+        if earlier.rows == self.rows:  # Rounding must leave no weight where there is no row.
+            rest = self.blank()
+        else:
+            level = max(self.store.level, earlier.store.level)
+            cells = self.store.at(level) - earlier.store.at(level)
+            rest = self.holding(
+                Store.fitted(self.layout, level, cells), self.outcomes - earlier.outcomes
+            )
+            if earlier.left_out is not None:
+                rest.left_out = _sum_of(self.left_out, -earlier.left_out)
+        rest.rows, rest.skipped = self.rows - earlier.rows, self.skipped - earlier.skipped
+        return rest
+
+    def scaled(self, factor: float | Array) -> Self:
+        """Multiply the weights by one factor, or by one for negatives and one for positives."""
+
+        def times(cells: Cells) -> Cells:
+            with np.errstate(under="ignore"):
+                sides = map(np.multiply, cells.as_weights().counts, np.broadcast_to(factor, 2))
+                # Subnormal weights are mostly rounding.
+                return cells.holding(tuple(side * (side >= _SMALLEST_NORMAL) for side in sides))
+
+        store = Store.fitted(self.layout, self.store.level, times(self.store.cells))
+        tally = self.holding(store, times(self.outcomes))
+        tally.weighted = tally.rescaled = True
+        return tally
+
+    def retuned(self, settings: Settings, layout: Layout | None = None) -> Self:
+        layout = layout or settings.layout
+        if layout == self.layout:
+            return (
+                self if settings is self.settings else dataclasses.replace(self, settings=settings)
+            )
+        tally = self.holding(self.store.moved(layout))
+        tally.settings = settings
+        return tally
+
+    def column(self, position: int) -> Self:
+        """One column against the rest."""
+        settings = dataclasses.replace(self.settings, task=self.settings.task.one_column())
+        store = Store.fitted(settings.layout, self.store.level, self.store.column(position))
+        rows = self.rows - (0 if self.left_out is None else int(self.left_out[position]))
+        facts = rows, self.skipped, self.weighted, self.rescaled
+        return type(self)(settings, _Counts(store, no_cells(1, 1)), *facts)
+
+    def same_on_grid(self, other: "Tally") -> bool:
+        """Weights may differ by rounding, since the order of their sums is not that of the rows."""
+        lost = _sum_of(self.left_out, None if other.left_out is None else -other.left_out)
+        if (self.rows, self.skipped) != (other.rows, other.skipped) or np.any(lost):
+            return False
+        for a, b in ((self.store.at(GRID), other.store.at(GRID)), (self.outcomes, other.outcomes)):
+            if not (np.array_equal(a.starts, b.starts) and np.array_equal(a.keys, b.keys)):
+                return False
+            tolerance = 1e-12 if a.weighted or b.weighted else 0
+            for mine, theirs in zip(a.counts, b.counts, strict=True):
+                if (abs(wide(mine) - theirs) > tolerance * mine).any():
+                    return False
+        return True
+
+    def frozen(self) -> Self:
+        store = self._counts.store
+        return self if (frozen := store.frozen()) is store else self.holding(frozen)
+
+    def blank(self) -> Self:
+        return self.empty(self.settings, self.layout)
+
+    def tallies(self) -> Iterator["Tally"]:
+        yield self
+
+    def parameters(self) -> Json:
+        return {"type": self.settings.task.name}
+
+    @classmethod
+    def built(cls, settings: Settings, parameters: Json) -> Self:
+        require(settings.task.name == parameters["type"], "its settings are of another kind")
+        return cls.empty(settings)
+
+    def restored(self, structure: Json, next_tally: NextTally) -> "Tally":
+        return next_tally(self.settings, self.layout)
+
+
+def _patience(store: Store, outcomes: Cells, alone: bool) -> int:
+    """How many scores may wait. Sorting copies the cells, so it must not come much more often."""
+    width, budget = store.layout[1:]
+    in_proportion = max(_LEAST_BACKLOG, 2 * (store.size or len(outcomes)))
+    if budget == UNLIMITED:
+        return max(in_proportion, _EXACT_BACKLOG if alone else 0)
+    # A little over the budget, so that `needs_grid` can tell at the first look.
+    most = width * (default_budget(width) or _LEAST_BACKLOG // 64) * 5 // 4
+    return most if alone else min(in_proportion, most)
+
+
+def _unchained(chain: _Chain) -> list[Rows]:
+    parts = []
+    while chain:
+        rows, chain = chain
+        parts.append(rows)
+    return parts[::-1]
+
+
+def _sum_of(a: Ints | None, b: Ints | None) -> Ints | None:
+    return b if a is None else a if b is None else a + b

@@ -5,13 +5,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 from pyarrow import compute
 
-from streammetrics.inputs.arrays import Array
+from streammetrics.aliases import Array
+from streammetrics.inputs.arrays import if_any
 from streammetrics.tables.header import normalised
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
@@ -37,24 +39,20 @@ class AmbiguousCellError(Exception):
         self.index, self.advice = index, advice
 
 
-def if_any(flags: Array) -> Array | None:
-    return flags if flags.any() else None
-
-
-def is_number(column: Any) -> bool:
+def is_number(column: pa.Array) -> bool:
     kinds = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
     return any(kind(column.type) for kind in kinds)
 
 
-def as_text(column: Any) -> Any:
+def as_text(column: pa.Array) -> pa.Array:
     return compute.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
 
 
-def _where(text: Any, pattern: str) -> Array:
+def _where(text: pa.Array, pattern: str) -> Array:
     return np.asarray(compute.match_substring_regex(text, pattern))
 
 
-def by_distinct(column: Any, convert: Callable[[list[str]], Any]) -> Array:
+def by_distinct(column: pa.Array, convert: Callable[[list[str]], ArrayLike]) -> Array:
     """Convert each distinct text once."""
     coded = as_text(column).dictionary_encode()
     return np.asarray(np.asarray(convert(coded.dictionary.to_pylist()))[np.asarray(coded.indices)])
@@ -66,7 +64,7 @@ class Numbers:
     def __init__(self, stated_mark: str | None) -> None:
         self._mark, self._stated = stated_mark, stated_mark is not None
 
-    def __call__(self, column: Any, separator: str) -> Array:
+    def __call__(self, column: pa.Array, separator: str) -> Array:
         """Return floats, with NaN for a cell that is no number."""
         if is_number(column):
             floats = column.type in (pa.float32(), pa.float64())
@@ -81,7 +79,7 @@ class Numbers:
             text = compute.replace_substring_regex(text, r"\s*%$", "e-2")
         return np.asarray(compute.if_else(_where(text, _NUMBER), text, "nan").cast(pa.float64()))
 
-    def _with_points(self, text: Any, separator: str) -> Any:
+    def _with_points(self, text: pa.Array, separator: str) -> pa.Array:
         for grouping, decimals in _PLAINLY_GROUPED:
             grouped = _where(text, rf"^[+-]?[1-9]\d{{0,2}}({grouping}\d{{3}})+{decimals}$")
             if grouped.any():
@@ -131,7 +129,7 @@ class BinaryLabels:
             self._seen[text] = None
         return int(label == self._positive)
 
-    def __call__(self, column: Any) -> Parsed:
+    def __call__(self, column: pa.Array) -> Parsed:
         expected = (
             "0/1, true/false or yes/no; for other labels, name the positive one with --pos-label"
         )
@@ -169,13 +167,13 @@ class ClassLabels:
     def _code(self, text: str) -> int:
         return self._exact.get(text, self._loose.get(self._loosely(text), -1))
 
-    def __call__(self, column: Any) -> Parsed:
+    def __call__(self, column: pa.Array) -> Parsed:
         codes = by_distinct(column, lambda texts: list(map(self._code, texts)))
         expected = f"one of the --class-scores columns ({', '.join(self._classes):.300})"
         return Parsed(codes, if_any(codes < 0), expected)
 
 
-def segment_keys(column: Any) -> Parsed:
+def segment_keys(column: pa.Array) -> Parsed:
     """Keys stay text, so that 007 is not 7 and every file format gives the same segments."""
     text = as_text(column)
     return Parsed(compute.if_else(compute.equal(text, ""), None, text), None, "")

@@ -5,11 +5,12 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
+from streammetrics.aliases import Bools
 from streammetrics.tables.header import Block, locate, normalised
 
 _BLOCK_BYTES = 1 << 22
@@ -99,13 +100,13 @@ def read_delimited(
         yield Block(columns, numbers.item, separator)
 
 
-def _parse(text: str, separator: str, width: int) -> tuple[Any, dict[int, str]]:
+def _parse(text: str, separator: str, width: int) -> tuple[pa.Table, dict[int, str]]:
     """Return the rows that have `width` cells, and the text of the others by row number."""
     from pyarrow import csv as arrow_csv
 
     odd = {}
 
-    def set_aside(row: Any) -> str:
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
         odd[row.number] = row.text
         return "skip"
 
@@ -126,7 +127,7 @@ def _parse(text: str, separator: str, width: int) -> tuple[Any, dict[int, str]]:
     return table, odd
 
 
-def _blank_rows(table: Any, first: int) -> Any:
+def _blank_rows(table: pa.Table, first: int) -> Bools | None:
     """Which rows are empty in every column, not only the wanted ones; None if none is."""
     from pyarrow import compute
 

@@ -4,20 +4,27 @@ import dataclasses
 import itertools
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 
+from streammetrics.accumulators.base import Metrics, quiet
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.comparing import compare
+from streammetrics.accumulators.mergeable import holder_of
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
+from streammetrics.accumulators.parts import Parts
 from streammetrics.accumulators.segments import Segments
-from streammetrics.accumulators.summary import BOUNDED
+from streammetrics.aliases import Array, Bools, Json
 from streammetrics.binning.bins import Bins
-from streammetrics.inputs.arrays import Array
+from streammetrics.inputs.arrays import if_any
+from streammetrics.inputs.settings import Options
 from streammetrics.limits import MAX_WEIGHT
+from streammetrics.readouts.catalog import BOUNDED
+from streammetrics.stores.state import State
+from streammetrics.stores.tally import Tally
 from streammetrics.tables import cells
 from streammetrics.tables.header import STDIN, Block
 from streammetrics.tables.reading import read_blocks
@@ -25,6 +32,8 @@ from streammetrics.tables.times import Period, Times
 
 _BUCKETS = 100
 _MOST_PERIODS = 10_000
+
+Model = Metrics | Segments[Metrics]
 
 
 @dataclasses.dataclass
@@ -40,6 +49,7 @@ class Request:
     every: str | None
     time_format: str | None
     threshold: float | None
+    exact: bool
     resolution: int | None
     from_logits: bool
     frequency_weights: bool
@@ -47,8 +57,9 @@ class Request:
     encoding: str
     decimal: str | None
 
-    def template(self) -> Any:
-        settings: dict[str, Any] = {
+    def template(self) -> Metrics:
+        settings: Options = {
+            "exact": self.exact or None,
             "bins": None if self.resolution is None else Bins.auto(self.resolution),
             "thresholds": () if self.threshold is None else [self.threshold],
             "from_logits": self.from_logits,
@@ -72,9 +83,9 @@ class Evaluation:
         self._source = ""
         self.notes: tuple[str, ...] = ()
         whole = Segments(self.template, request.max_segments) if request.by else self.template
-        self._states: dict[str, Any] = {name: whole.empty() for name in self._names}
+        self._states: dict[str, Model] = {name: whole.empty() for name in self._names}
         self._periods = {name: Segments(self.template, _MOST_PERIODS) for name in self._names}
-        self._buckets = {name: Segments(self.template, _BUCKETS) for name in self._names}
+        self._buckets = {name: Segments(quiet(self.template), _BUCKETS) for name in self._names}
 
     def read(self, path: str) -> Iterator[int]:
         """Count a file, and yield the number of rows so far after each block."""
@@ -99,7 +110,7 @@ class Evaluation:
         request = self._request
         faults: list[tuple[str, Array, str]] = []
 
-        def parse(name: str, reader: Callable[[Any], cells.Parsed]) -> Array:
+        def parse(name: str, reader: Callable[[pa.Array], cells.Parsed]) -> Array:
             try:
                 parsed = reader(block.columns[name])
             except cells.AmbiguousCellError as error:
@@ -112,14 +123,14 @@ class Evaluation:
                 faults.append((name, parsed.bad, parsed.expected))
             return parsed.values
 
-        def score(column: Any) -> cells.Parsed:
+        def score(column: pa.Array) -> cells.Parsed:
             values = numbers(column, block.separator)
-            return cells.Parsed(values, cells.if_any(np.isnan(values)), "a number")
+            return cells.Parsed(values, if_any(np.isnan(values)), "a number")
 
-        def weight(column: Any) -> cells.Parsed:
+        def weight(column: pa.Array) -> cells.Parsed:
             values = numbers(column, block.separator).astype(np.float64, copy=False)
             bad = ~((values >= 0) & (values <= MAX_WEIGHT))
-            return cells.Parsed(values, cells.if_any(bad), "a finite weight that is not negative")
+            return cells.Parsed(values, if_any(bad), "a finite weight that is not negative")
 
         if isinstance(self.template, MulticlassMetrics):
             codes = parse(request.labels[0], cells.ClassLabels(request.scores))
@@ -152,19 +163,22 @@ class Evaluation:
         name: str,
         labels: Array,
         scores: Array,
-        weights: Any,
-        keys: Any,
-        seconds: Any,
-        bad: Any,
+        weights: Array | None,
+        keys: Array | None,
+        seconds: Array | None,
+        bad: Bools | None,
     ) -> None:
         request, state = self._request, self._states[name]
-        state.update(labels, scores, sample_weight=weights, **({"key": keys} if request.by else {}))
-        if request.by and state.overflow.count:
+        if isinstance(state, Segments):
+            state.update(labels, scores, sample_weight=weights, key=keys)
+        else:
+            state.update(labels, scores, sample_weight=weights)
+        if isinstance(state, Segments) and state.overflow.count:
             raise ValueError(
                 f"column {request.by!r} has more than {request.max_segments:,} distinct values; "
                 "raise the limit with --max-segments"
             )
-        if self._period:
+        if self._period and seconds is not None:
             starts = self._period.starts(np.nan_to_num(seconds, posinf=0, neginf=0))
             good = None if bad is None else ~bad
             self._periods[name].update(labels, scores, sample_weight=weights, key=starts, mask=good)
@@ -176,25 +190,33 @@ class Evaluation:
             bucket = np.arange(self._rows, self._rows + len(labels)) % _BUCKETS
             self._buckets[name].update(labels, scores, sample_weight=weights, key=bucket)
 
-    def finish(self) -> dict[str, Any]:
+    def finish(self) -> dict[str, Model]:
         """Return each model's accumulator or Segments."""
         if not self._rows:
             raise ValueError("there are no rows below the header")
         self._binary_labels.check_positive_occurred()
         for state in self._states.values():
-            (state._overflow if self._request.by else state)._tally.skipped += self._ragged
+            holder_of(state).change(self._as_asked)
             if not state.count:
                 raise ValueError(
                     f"all {state.skipped:,} rows are invalid; drop --skip-invalid to see why"
                 )
-            if not self._request.skip_invalid:
-                state._retune(state._settings.with_on_invalid("raise"))
         return self._states
 
-    def periods(self, name: str) -> list[tuple[float, Any]]:
-        return list(self._periods[name].items())
+    def _as_asked(self, state: State) -> State:
+        """Add the rows that had no cells, and go back to the user's own `on_invalid`."""
+        if not self._request.skip_invalid:
+            return state.retuned(dataclasses.replace(state.settings, on_invalid="raise"))
+        ragged = Tally.empty(state.settings)
+        ragged.skipped = self._ragged
+        if isinstance(state, Parts):
+            return state.with_overflow(state.overflow + ragged)
+        return state + ragged
 
-    def differences(self) -> list[dict[str, Any]]:
+    def periods(self, name: str) -> list[tuple[float, Metrics]]:
+        return [(cast(float, start), part) for start, part in self._periods[name].items()]
+
+    def differences(self) -> list[Json]:
         """Each later model against the first."""
         baseline, *others = self._names
         if self._states[baseline].count < 2:
@@ -205,10 +227,13 @@ class Evaluation:
             ends = [
                 [found[n][f"{metric}_{end}"] for n in (name, baseline)] for end in ("low", "high")
             ]
+            overlap = (
+                max(ends[0]) <= min(ends[1]) and ends[0] != ends[1]
+            )  # Exact ones have no width.
             rows.append(
                 {"model": name, "baseline": baseline, "metric": metric}
                 | compare(self._buckets[name], self._buckets[baseline], metric)._asdict()
-                | {"within_bounds": max(ends[0]) <= min(ends[1])}
+                | {"within_bounds": overlap}
             )
         return rows
 

@@ -3,7 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 STDIN = "-"
 
@@ -11,7 +14,7 @@ STDIN = "-"
 class Block(NamedTuple):
     """Some rows of a file, as Arrow columns under the names that were asked for."""
 
-    columns: dict[str, Any]
+    columns: dict[str, "pa.Array"]
     row_number: Callable[[int], int]  # As a spreadsheet or an editor shows it.
     separator: str = ""
 

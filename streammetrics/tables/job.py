@@ -2,29 +2,34 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from streammetrics.accumulators.base import Metrics
-from streammetrics.accumulators.origins import Origins
+from streammetrics.accumulators.holder import Origins
+from streammetrics.accumulators.mergeable import Mergeable, holder_of, settings_of
 from streammetrics.accumulators.segments import Segments
-from streammetrics.inputs.arrays import Array, as_array
+from streammetrics.aliases import Array, Labels
+from streammetrics.inputs.arrays import Foreign, as_array
 from streammetrics.inputs.batch import check_name_order
 from streammetrics.inputs.names import is_missing
 
 Columns = str | Sequence[str]
+# An accumulator or Segments, or a dict of them, as the arguments of `accumulate` decide.
+Result = Any
+_Batch = Callable[[str], Labels]
 
 
-def _names(columns: Any) -> list[Any]:
+def _names(columns: Columns | None) -> list[str]:
     if columns is None:
         return []
-    return list(columns) if isinstance(columns, list | tuple) else [columns]
+    return list(columns) if isinstance(columns, list | tuple) else [cast(str, columns)]
 
 
 @dataclass
 class Job:
-    template: Any
+    template: Metrics
     label: Columns
     score: Columns | Mapping[str, Columns]
     weight: str | None
@@ -37,19 +42,19 @@ class Job:
                 f"template must be BinaryMetrics, MulticlassMetrics or MultilabelMetrics; got "
                 f"{self.template!r:.100}. For segments, pass by="
             )
-        self._settings = self.template._settings
-        self.template = self.template._blank()
-        if self.by is not None:
-            self.template = Segments(self.template, self.max_segments)
+        self._task, self.template = settings_of(self.template).task, self.template.empty()
+        self._blank = (
+            self.template if self.by is None else Segments(self.template, self.max_segments)
+        )
         named = self.score if isinstance(self.score, Mapping) else {"": self.score}
         self._scores = [_names(columns) for columns in named.values()]
         if not self._scores or not all(self._scores):
             raise ValueError("score must name at least one column")
         for names in self._scores:
-            check_name_order(self._settings, tuple(names), "score")
-        check_name_order(self._settings, tuple(_names(self.label)), "label")
+            check_name_order(self._task, tuple(names), "score")
+        check_name_order(self._task, tuple(_names(self.label)), "label")
 
-    def columns(self, available: Iterable[Any]) -> list[Any]:
+    def columns(self, available: Iterable[str]) -> list[str]:
         """Return the columns to read, or name those that are missing."""
         groups = [*map(_names, (self.label, self.weight, self.by)), *self._scores]
         wanted, found = list(dict.fromkeys(name for g in groups for name in g)), list(available)
@@ -57,37 +62,39 @@ class Job:
             raise ValueError(f"the frame has no column {missing[0]!r}; it has {found!r:.500}")
         return wanted
 
-    def accumulate(self, batches: Iterable[Callable[[Any], Any]]) -> list[Any]:
+    def accumulate(self, batches: Iterable[_Batch]) -> list[Mergeable]:
         """Each batch is a function from a column's name to its values."""
-        models = [self.template.empty() for _ in self._scores]
+        models = [self._blank.empty() for _ in self._scores]
         for column in batches:
-            extras = {} if self.weight is None else {"sample_weight": column(self.weight)}
-            if self.by is not None:
-                keys = [column(name) for name in _names(self.by)]
-                extras["key"] = (
-                    keys[0] if len(keys) == 1 else list(zip(*map(_values, keys), strict=True))
-                )
-            labels = self._matrix(column, _names(self.label), self._settings.kind == "multilabel")
+            weights = (
+                None if self.weight is None else as_array(column(self.weight), "sample_weight")
+            )
+            keys = [column(name) for name in _names(self.by)]
+            key = keys[0] if len(keys) == 1 else list(zip(*map(_values, keys), strict=True))
+            labels = self._matrix(column, _names(self.label), self._task.by_entry)
             for model, names in zip(models, self._scores, strict=True):
-                scores = self._matrix(column, names, self._settings.kind != "binary")
-                if self._settings.kind == "binary" and scores.shape[1:] == (2,) and len(names) == 1:
+                scores = self._matrix(column, names, bool(self._task.columns))
+                if not self._task.columns and scores.shape[1:] == (2,) and len(names) == 1:
                     scores = scores[:, 1]  # A classifier's (negative, positive) vector.
                 try:
-                    model.update(labels, scores, **extras)
+                    if isinstance(model, Segments):
+                        model.update(labels, scores, sample_weight=weights, key=key)
+                    else:
+                        model.update(labels, scores, sample_weight=weights)
                 except ValueError as error:
                     where = f"in a batch with y_true={self.label!r} and y_score={names!r:.200}"
                     raise ValueError(f"{where}: {error}") from None
-        return models
+        return list(models)
 
-    def _matrix(self, column: Callable[[Any], Any], names: list[Any], wide: bool) -> Array:
+    def _matrix(self, column: _Batch, names: list[str], wide: bool) -> Array:
         arrays = [as_array(column(name), repr(name)) for name in names]
         if len(arrays) > 1:
             return np.column_stack(arrays)
         if wide and arrays[0].ndim == 1 and all(map(is_missing, arrays[0])):
-            return np.full((len(arrays[0]), self._settings.width), np.nan)  # Only null arrays.
+            return np.full((len(arrays[0]), self._task.width), np.nan)  # Only null arrays.
         return arrays[0]
 
-    def result(self, models: list[Any] | None) -> Any:
+    def result(self, models: list[Mergeable] | None) -> Result:
         models = models or self.accumulate([])
         for model in models:
             if isinstance(model, Segments) and (model.overflow.count or model.overflow.skipped):
@@ -95,17 +102,17 @@ class Job:
                     f"by={self.by!r} has more than {self.max_segments:,} distinct values; raise "
                     "max_segments"
                 )
-            model._origins = Origins()  # These rows are new, though they came as shards.
+            holder_of(model).origins = Origins()  # These rows are new, though they came as shards.
         if isinstance(self.score, Mapping):
             return dict(zip(self.score, models, strict=True))
         return models[0]
 
 
-def _values(column: Any) -> list[Any]:
+def _values(column: Foreign) -> list[object]:
     return list(column.to_pylist() if hasattr(column, "to_pylist") else column)
 
 
-def merge_partials(partials: Iterable[list[Any]]) -> list[Any] | None:
+def merge_partials(partials: Iterable[list[Mergeable]]) -> list[Mergeable] | None:
     """Add up partitions' models one at a time. The inputs stay as they are, for retries."""
     totals = None
     for models in partials:

@@ -12,7 +12,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from typing import Any
+from typing import IO
 
 import pyarrow as pa
 
@@ -62,7 +62,7 @@ def read_blocks(
             ) from None
 
 
-def _parquet(source: Any, wanted: list[str]) -> Iterator[Block]:
+def _parquet(source: str | IO[bytes], wanted: list[str]) -> Iterator[Block]:
     from pyarrow import parquet
 
     with closing(parquet.ParquetFile(source, pre_buffer=False, buffer_size=1 << 20)) as file:
@@ -84,7 +84,7 @@ def _json_lines(
     decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
     numbered, is_first = ((n, line) for n, line in enumerate(lines, 1) if line.strip()), True
     while chunk := list(itertools.islice(numbered, _JSON_ROWS)):
-        records: dict[int, dict[str, Any]] = {}
+        records: dict[int, dict[str, object]] = {}
         for number, line in chunk:
             try:
                 records[number] = {**decode(line)}
@@ -109,8 +109,8 @@ def _spellings(name: str, found: list[str]) -> list[str]:
     return sorted(keys, key=name.__eq__)
 
 
-def _json_column(records: Iterable[dict[str, Any]], keys: list[str]) -> Any:
-    values: list[Any] = [None for _ in records]
+def _json_column(records: Iterable[dict[str, object]], keys: list[str]) -> pa.Array:
+    values: list[object] = [None for _ in records]
     for key in keys:
         values = [row.get(key, value) for row, value in zip(records, values, strict=True)]
     texts = [v if v is None or type(v) is str else json.dumps(v) for v in values]

@@ -4,15 +4,15 @@ import datetime
 import math
 import re
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from dateutil import parser
 
-from streammetrics.inputs.arrays import Array
+from streammetrics.aliases import Array
+from streammetrics.inputs.arrays import if_any
 from streammetrics.inputs.clock import epoch_seconds
-from streammetrics.tables.cells import AmbiguousCellError, Parsed, as_text, by_distinct, if_any
+from streammetrics.tables.cells import AmbiguousCellError, Parsed, as_text, by_distinct
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/. -])(\d{1,2})\2(\d{4}|\d{2})\b(?!:)")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d(0\d|1[0-2])[0-3]\d(\d\d){0,3}")
@@ -47,7 +47,7 @@ class Times:
         self._started = False
         self._day_first: bool | None = None
 
-    def __call__(self, column: Any) -> Parsed:
+    def __call__(self, column: pa.Array) -> Parsed:
         seconds = self._seconds(column)
         low, high = _YEARS_1000_TO_5000
         expected = (
@@ -55,7 +55,7 @@ class Times:
         )
         return Parsed(seconds, if_any(~((seconds > low) & (seconds < high))), expected)
 
-    def _seconds(self, column: Any) -> Array:
+    def _seconds(self, column: pa.Array) -> Array:
         if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
             return epoch_seconds(column, "time")
         text = as_text(column)
@@ -67,14 +67,14 @@ class Times:
             self._settle_order(text)
         return by_distinct(text, lambda texts: [self._one(text) for text in texts])
 
-    def _refuse_doubtful_numbers(self, column: Any) -> None:
+    def _refuse_doubtful_numbers(self, column: pa.Array) -> None:
         texts = [text for text in column.unique().to_pylist() if text]
         if not self._started and texts and all(map(_DOUBTFUL_NUMBER.fullmatch, texts)):
             advice = "its unit is unclear; give --time-format spreadsheet, seconds or, say, %Y%m"
             raise AmbiguousCellError(column.index(texts[0]).as_py(), advice)
         self._started = True
 
-    def _settle_order(self, column: Any) -> None:
+    def _settle_order(self, column: pa.Array) -> None:
         doubtful = None
         for text in column.unique().to_pylist():
             if (date := _DAY_AND_MONTH.search(text)) and int(date[1]) != int(date[3]):
@@ -112,7 +112,7 @@ class Times:
             return math.nan
 
 
-def _ask_for_format(column: Any, text: str, cause: str) -> AmbiguousCellError:
+def _ask_for_format(column: pa.Array, text: str, cause: str) -> AmbiguousCellError:
     advice = f"{cause}; give the format, as in --time-format '%d/%m/%Y %H:%M'"
     return AmbiguousCellError(column.index(text).as_py(), advice)
 

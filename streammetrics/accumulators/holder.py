@@ -1,0 +1,166 @@
+"""The one place where a state is replaced by the next, so that each change is all or nothing."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar, cast
+
+from streammetrics.inputs import singles
+from streammetrics.inputs.batch import Batch
+from streammetrics.inputs.checking import checked_rows
+from streammetrics.inputs.rows import Rows
+from streammetrics.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores
+from streammetrics.locks import next_lock
+from streammetrics.signals import Step, in_one_step
+from streammetrics.stores.live import LiveTally
+from streammetrics.stores.state import State
+from streammetrics.stores.tally import Tally
+
+_State = TypeVar("_State", bound=State)
+
+_MOST_SINGLES = 2048
+# Large, since each chunk costs some time per segment and step, or per column.
+_SCORES_PER_CHUNK = 1 << 20
+_ROWS_PER_CHUNK = 1 << 15
+# Going to an array and back costs as much as this many small batches.
+_BATCHES_BEFORE_LIVE = 8
+_ATTEMPTS = 3
+
+
+class Origins(NamedTuple):
+    """Which rows did not arise in this process, so that snapshots can leave them out."""
+
+    foreign_rows: int = 0  # Loaded, or inherited by a fork.
+    from_file: bool = False  # Rows that came as bytes are new to whatever they are added to.
+    foreign: State | None = None  # The rows themselves, kept only once snapshots need them.
+    life: object = None  # Another object whenever the rows are replaced wholesale.
+
+
+class Holder(Generic[_State]):
+    """The rows are those of `contents` and then those of `inbox`. The lock covers both.
+
+    A signal handler may run on a thread that holds the lock. It finds a whole state, since the
+    next one is built aside, or by one kernel call.
+    """
+
+    def __init__(self, state: _State, origins: Origins | None = None) -> None:
+        self.lock = next_lock()
+        self.contents: State | LiveTally = state
+        self.inbox: list[object] = []
+        self.origins = origins or Origins()
+        self.task, self.tolerance = state.settings.task, state.tolerance
+        self._batches = 0
+        _holders.add(cast("Holder[State]", self))
+
+    def lent(self) -> _State:
+        """Return the state for a read. Hold the lock until that is done."""
+        if self.inbox:
+            self.flush()
+        return cast(_State, self.contents.lent())
+
+    def frozen(self) -> _State:
+        """Return the state to keep."""
+        with self.lock:
+            return self.lent().frozen()
+
+    def flush(self) -> None:
+        """Count the rows of the inbox."""
+        self.change(lambda state: state)
+
+    def change(self, function: Callable[[_State], State], *also: Step) -> None:
+        """Move to a function of the state, and take any other steps at the same instant."""
+        self._batches = 0
+        self.replace(lambda state: function(state.frozen()), *also)
+
+    def replace(self, function: Callable[[_State], State | LiveTally], *also: Step) -> None:
+        """As `change`, but the function is only lent the state."""
+        with self.lock:
+            for _ in range(_ATTEMPTS):
+                before, fields = self.contents, self.inbox[:]
+                state, rows = before.lent(), before.rows
+                if fields:
+                    state = state.frozen().plus(singles.as_rows(fields), alone=True)
+                after = function(cast(_State, state))
+                taken = partial(self.inbox.__delitem__, slice(len(fields)))
+                if self.contents is before and before.rows == rows:
+                    return in_one_step(*also, partial(setattr, self, "contents", after), taken)
+        raise RuntimeError("signal handlers keep changing this object while it is being updated")
+
+    def add_one(
+        self, label: object, score: object, time: object = None, key: object = None
+    ) -> bool:
+        """Take one row of plain values, or return False if it needs the general path's checks."""
+        if type(score) is not float:
+            if not isinstance(score, float):
+                return False
+            score = float(score)
+        try:
+            side = self.task.plain_labels[label]
+        except (KeyError, TypeError):
+            return False
+        if self.tolerance is not None:
+            time = singles.plain_time(time, self.tolerance)
+        if score != score or (time is None) != (self.tolerance is None):
+            return False
+        with self.lock:
+            if len(self.inbox) >= _MOST_SINGLES * singles.FIELDS:
+                self.flush()
+            if not self.inbox and not self._has_room_for_singles():
+                return False
+            self.inbox.extend((side, score, time, key))
+        return True
+
+    def _has_room_for_singles(self) -> bool:
+        """A row that was accepted must never be refused later."""
+        limit = MAX_EXACT_SCORES if self.contents.settings.exact else MAX_ROWS
+        return self.contents.rows < limit - _MOST_SINGLES
+
+    def add(self, batch: Batch, *also: Step) -> None:
+        """Check and count a batch, and take any other steps at the same instant."""
+        with self.lock:
+            if self.inbox:
+                self.flush()
+            live, settings, size = self.contents, self.contents.settings, batch.scores.size
+            if settings.exact:
+                check_exact_scores(0, size)
+            chunk = _SCORES_PER_CHUNK
+            if isinstance(live, Tally | LiveTally):
+                chunk = min(chunk, _ROWS_PER_CHUNK * self.task.width)
+            # Larger batches go to a copy, which then costs little beside them.
+            if isinstance(live, LiveTally) and 0 < size <= max(chunk, 4 * live.dense.size):
+                (rows,) = checked_rows(settings, batch, max(size, chunk))
+                if live.takes(rows):
+                    steps = live.adding(rows)
+                    if self.contents is live:
+                        return in_one_step(*steps, *also)
+            self.replace(lambda s: self.counted(s, checked_rows(s.settings, batch, chunk)), *also)
+
+    def counted(self, state: State, chunks: Iterable[Rows]) -> State | LiveTally:
+        """Return a lent state with more rows, leaving it as it is."""
+        total: State | LiveTally = state
+        for rows in chunks:
+            if isinstance(total, Tally) and self.should_go_live(total, rows.scores.size):
+                total = LiveTally(total)
+            total = total.plus(rows, alone=True)
+        return state.frozen() if total is state else total
+
+    def should_go_live(self, tally: Tally, scores: int) -> bool:
+        if not tally.known_on_grid:
+            return False
+        self._batches += 1
+        cells = tally.layout.width * tally.layout.edges.bins
+        was_live = isinstance(self.contents, LiveTally)
+        return was_live or 8 * scores >= cells or self._batches >= _BATCHES_BEFORE_LIVE
+
+
+_holders: "weakref.WeakSet[Holder[State]]" = weakref.WeakSet()
+
+
+def _note_inherited_rows() -> None:
+    for holder in list(_holders):
+        holder.origins = Origins(holder.lent().rows, life=object())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_note_inherited_rows)

@@ -1,0 +1,153 @@
+"""The state of `Segments`: a state per key, and one for the keys that found no room."""
+
+import dataclasses
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Self
+
+import numpy as np
+
+from streammetrics.aliases import Json
+from streammetrics.inputs import names
+from streammetrics.inputs.rows import Rows
+from streammetrics.inputs.settings import Settings
+from streammetrics.limits import MAX_SEGMENTS, check_rows
+from streammetrics.stores.state import NextTally, State, require
+from streammetrics.stores.tally import Tally
+
+
+@dataclasses.dataclass(slots=True, eq=False, repr=False)
+class Parts(State, kinds=("segments",)):
+    """The parts are those of `_older` overlaid by `_newer`, so that a change copies few of them."""
+
+    settings: Settings
+    max_segments: int
+    overflow: State
+    _older: Mapping[Hashable, State] = dataclasses.field(default_factory=dict)
+    _newer: Mapping[Hashable, State] = dataclasses.field(default_factory=dict)
+    size: int = 0
+    rows: int = 0
+    skipped: int = 0
+
+    @classmethod
+    def of(cls, template: State, max_segments: int) -> Self:
+        if not isinstance(max_segments, int | np.integer) or not 1 <= max_segments <= MAX_SEGMENTS:
+            raise ValueError(
+                f"max_segments must be from 1 to {MAX_SEGMENTS:,}; got {max_segments!r}"
+            )
+        return cls(template.settings, int(max_segments), template.blank())
+
+    def get(self, key: Hashable) -> State | None:
+        return self._newer.get(key) or self._older.get(key)
+
+    def by_key(self) -> dict[Hashable, State]:
+        """In sorted order, with None last."""
+        parts = {**self._older, **self._newer}
+        return {key: parts[key] for key in sorted(parts, key=names.sort_key)}
+
+    def _children(self) -> list[State]:
+        return [self.overflow, *self.by_key().values()]
+
+    def total(self) -> State:
+        return self.overflow.merged(*self.by_key().values())
+
+    def _with(self, changes: Mapping[Hashable, State], overflow: State) -> Self:
+        gone = [self.overflow, *filter(None, map(self.get, changes))]
+        come = [overflow, *changes.values()]
+        rows = self.rows + sum(part.rows for part in come) - sum(part.rows for part in gone)
+        skipped = self.skipped + sum(p.skipped for p in come) - sum(p.skipped for p in gone)
+        check_rows(max(rows, skipped))
+        older, newer = self._older, {**self._newer, **changes}
+        if len(newer) ** 2 > len(older) * max(len(changes), 4):
+            older, newer = {**older, **newer}, {}
+        size = self.size + len(come) - len(gone)
+        return type(self)(
+            overflow.settings, self.max_segments, overflow, older, newer, size, rows, skipped
+        )
+
+    def with_overflow(self, overflow: State) -> Self:
+        return self._with({}, overflow)
+
+    def blank(self) -> Self:
+        return self.of(self.overflow, self.max_segments)
+
+    def plus(self, rows: Rows, alone: bool = False) -> Self:
+        places, key_names, blank = rows.keys, rows.key_names, self.overflow.blank()
+        assert places is not None
+        first_row = np.full(len(key_names), len(places))
+        np.minimum.at(first_row, places, np.arange(len(places)))
+        arrivals = np.argsort(first_row)[: np.count_nonzero(first_row < len(places))].tolist()
+        new = [place for place in arrivals if self.get(key_names[place]) is None]
+        group = np.arange(len(key_names))
+        group[new[self.max_segments - self.size :]] = -1
+        changes, overflow = {}, self.overflow
+        for place, some in rows._replace(keys=None).grouped(group[places]):
+            if place < 0:
+                overflow = overflow.plus(some)
+            else:
+                changes[key_names[place]] = (self.get(key_names[place]) or blank).plus(some)
+        return self._with(changes, overflow)
+
+    def merged(self, *others: Self) -> Self:
+        total = self
+        for other in others:
+            changes = {
+                key: mine.merged(part) if (mine := total.get(key)) else part
+                for key, part in {**other._older, **other._newer}.items()
+            }
+            total = total._with(changes, total.overflow.merged(other.overflow))
+            if total.size > total.max_segments:  # By sorted order, so that a + b equals b + a.
+                parts = total.by_key()
+                extra = [parts.pop(key) for key in list(parts)[total.max_segments :]]
+                total = total.blank()._with(parts, total.overflow.merged(*extra))
+        return total
+
+    def less(self, earlier: Self) -> Self:
+        changes, overflow = {}, self.overflow.less(earlier.overflow)
+        for key, part in earlier.by_key().items():
+            if mine := self.get(key):
+                changes[key] = mine.less(part)
+            else:
+                overflow = overflow.less(part)
+        return self._with(changes, overflow)
+
+    def retuned(self, settings: Settings) -> Self:
+        if settings is self.settings:
+            return self
+        parts = {key: part.retuned(settings) for key, part in self.by_key().items()}
+        return self._with(parts, self.overflow.retuned(settings))
+
+    @property
+    def tolerance(self) -> float | None:
+        return self.overflow.tolerance
+
+    @property
+    def newest(self) -> float:  # type: ignore[override]
+        return max(child.newest for child in self._children())
+
+    def advanced(self, time: float) -> Self:
+        parts = {key: part.advanced(time) for key, part in self.by_key().items()}
+        return self._with(parts, self.overflow.advanced(time))
+
+    def tallies(self) -> Iterator[Tally]:
+        for child in self._children():
+            yield from child.tallies()
+
+    def parameters(self) -> Json:
+        template = self.overflow.parameters()
+        return {"type": "segments", "max_segments": self.max_segments, "template": template}
+
+    @classmethod
+    def built(cls, settings: Settings, parameters: Json) -> Self:
+        template = State.described(settings, parameters["template"])
+        require(not isinstance(template, Parts), "its segments have segments")
+        return cls.of(template, parameters["max_segments"])
+
+    def structure(self) -> Json:
+        parts = [child.structure() for child in self._children()]
+        return {"keys": [names.to_json(key) for key in self.by_key()], "parts": parts}
+
+    def restored(self, structure: Json, next_tally: NextTally) -> Self:
+        keys = [names.from_json(key) for key in structure["keys"]]
+        require(len(set(keys)) == len(keys) <= self.max_segments, "its keys repeat or overflow")
+        overflow, *parts = (self.overflow.restored(part, next_tally) for part in structure["parts"])
+        return self._with(dict(zip(keys, parts, strict=True)), overflow)

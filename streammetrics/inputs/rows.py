@@ -1,0 +1,85 @@
+"""Checked rows, ready to be split by segment or by time, and counted."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streammetrics.aliases import Array, Bools, Floats, Ints
+
+
+class Rows(NamedTuple):
+    """Contiguous arrays with an entry per row. What is skipped or not kept may hold anything."""
+
+    sides: Array  # True for a positive, shaped as the scores; or each row's one positive column.
+    scores: Array  # (rows, columns) of float32 or float64.
+    weights: Floats | None = None  # (rows, 1) or (rows, columns).
+    kept: Bools | None = None  # Where rows leave out single columns.
+    outcomes: Ints | None = None
+    skipped: Bools | None = None
+    times: Floats | None = None
+    keys: Ints | None = None  # Places in `key_names`.
+    key_names: Sequence[Hashable] = ()
+
+    def take(self, index: Array | slice) -> "Rows":
+        arrays = [None if array is None else array[index] for array in self[:-1]]
+        return Rows._make([*arrays, self.key_names])
+
+    def detached(self) -> "Rows":
+        """Return what counting needs, in memory that neither a user nor a larger batch shares."""
+        return Rows(*[None if array is None else array.copy() for array in self[:5]])  # type: ignore[arg-type]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self[:-1] if array is not None)
+
+    def valid(self) -> tuple["Rows", int]:
+        """Return the rows to count, and the number of the others."""
+        if self.skipped is None:
+            return self, 0
+        return self._replace(skipped=None).take(~self.skipped), int(self.skipped.sum())
+
+    def positives(self) -> Bools:
+        """The sides, shaped as the scores."""
+        if self.sides.ndim == 2:
+            return self.sides
+        return np.equal(self.sides[:, None], np.arange(self.scores.shape[1]))
+
+    def grouped(self, groups: Ints) -> Iterator[tuple[int, "Rows"]]:
+        """Split by an integer per row with one sort, keeping the rows' order in each group."""
+        if not len(groups):
+            return
+        low, high = int(groups.min()), int(groups.max())
+        if low == high:
+            yield low, self
+            return
+        # NumPy sorts 16-bit integers by radix, in linear time.
+        order = np.argsort((groups - low).astype(np.min_scalar_type(high - low)), kind="stable")
+        groups, rows = groups[order], self.take(order)
+        starts = [0, *(np.flatnonzero(groups[1:] != groups[:-1]) + 1).tolist()]
+        stops = [*starts[1:], len(groups)]
+        for group, start, stop in zip(groups[starts].tolist(), starts, stops, strict=True):
+            yield group, rows.take(slice(start, stop))
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Concatenate valid rows, of which only some may have weights or leave columns out."""
+    if len(parts) == 1:
+        return parts[0]
+    sides, scores, weights, kept, outcomes = list(zip(*parts, strict=True))[:5]
+
+    def filled(arrays: Sequence[Array | None], default: float) -> Array | None:
+        widths = [array.shape[1] for array in arrays if array is not None]
+        if not widths:
+            return None
+        width = max(widths)
+        full = [
+            array
+            if array is not None and array.shape[1] == width
+            else np.broadcast_to(default if array is None else array, (len(rows), width))
+            for array, rows in zip(arrays, scores, strict=True)
+        ]
+        return np.ascontiguousarray(np.concatenate(full))
+
+    optional = filled(weights, 1.0), filled(kept, True), filled(outcomes, 0)
+    return Rows(np.concatenate(sides), np.concatenate(scores), *optional)

@@ -1,0 +1,191 @@
+"""The state of a `Window`: a tally per step of time."""
+
+import dataclasses
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from streammetrics.aliases import Duration, Json
+from streammetrics.binning.levels import Layout
+from streammetrics.inputs.clock import duration, moment
+from streammetrics.inputs.rows import Rows
+from streammetrics.inputs.settings import Settings
+from streammetrics.limits import MAX_ROWS, MAX_STEPS
+from streammetrics.stores.state import NextTally, State, require, whole
+from streammetrics.stores.tally import Tally
+
+# Steps share one accumulator's budget this many ways, so that a fleet's files stay small.
+_BUDGET_SHARES = 16
+_COUNTERS = ("dropped", "expired", "skipped")
+
+
+class Timing(NamedTuple):
+    span: float
+    step: float
+    delay: float
+    keep: float
+
+    @classmethod
+    def checked(
+        cls, span: Duration, step: Duration, delay: Duration, keep: Duration | None
+    ) -> Self:
+        length, unit = duration(span, "span"), duration(step, "step")
+        lag = duration(delay, "delay", least=0)
+        if not math.isclose(round(length / unit) * unit, length):
+            raise ValueError(f"span must be a whole number of steps; got span={span}, step={step}")
+        kept = length + lag if keep is None else duration(keep, "keep", length)
+        if kept / unit > MAX_STEPS:
+            raise ValueError(
+                f"a window keeps at most {MAX_STEPS:,} steps, and this one would keep "
+                f"{kept / unit:,.0f}. Use a longer step"
+            )
+        return cls(length, unit, lag, kept)
+
+
+def _step_layout(settings: Settings) -> Layout:
+    layout = settings.layout
+    return layout if settings.exact else layout._replace(budget=layout.budget // _BUDGET_SHARES)
+
+
+@dataclasses.dataclass(slots=True, eq=False, repr=False)
+class Steps(State, kinds=("window",)):
+    """Methods fill in the state that they return, and never touch it again."""
+
+    settings: Settings
+    timing: Timing
+    by_index: Mapping[int, Tally] = dataclasses.field(default_factory=dict)
+    newest: float = -math.inf
+    rows: int = 0
+    skipped: int = 0
+    dropped: int = 0
+    expired: int = 0
+
+    @property
+    def tolerance(self) -> float:
+        return self.timing.step
+
+    @property
+    def _oldest_index(self) -> float:
+        kept_from = self.newest - self.timing.keep
+        return kept_from // self.timing.step if kept_from > -math.inf else kept_from
+
+    def _copy(self) -> Self:
+        counters = self.rows, self.skipped, self.dropped, self.expired
+        return type(self)(self.settings, self.timing, self.by_index, self.newest, *counters)
+
+    def _set(self, by_index: Mapping[int, Tally]) -> Self:
+        self.by_index, self.rows = by_index, sum(tally.rows for tally in by_index.values())
+        return self
+
+    def advanced(self, time: float) -> Self:
+        later = self._copy()
+        later.newest = max(time, self.newest)
+        if (oldest := later._oldest_index) > self._oldest_index:
+            later._set({index: tally for index, tally in self.by_index.items() if index >= oldest})
+            later.expired += self.rows - later.rows
+        return later
+
+    def plus(self, rows: Rows, alone: bool = False) -> Self:
+        rows, skipped = rows.valid()
+        times, step = rows.times, self.timing.step
+        assert times is not None
+        later = self.advanced(float(times.max(initial=-math.inf)))
+        later.skipped += skipped
+        if not len(times):
+            return later
+        first = float(times.min()) // step
+        groups = [(int(first), rows)]
+        if first < later.newest // step:
+            indices = (times // step).astype(np.int64)
+            if first < later._oldest_index:
+                # As if the rows came one by one: late for the rows before them, or outlived since.
+                newest = np.maximum(np.maximum.accumulate(times), self.newest)
+                late = int(np.count_nonzero(indices < (newest - self.timing.keep) // step))
+                kept = indices >= later._oldest_index
+                later.dropped += late
+                later.expired += int(np.count_nonzero(~kept)) - late
+                rows, indices = rows.take(kept), indices[kept]
+            groups = list(rows.grouped(indices))
+        later.by_index = by_index = dict(later.by_index)
+        for index, some in groups:
+            tally = by_index.get(index) or Tally.empty(self.settings, _step_layout(self.settings))
+            by_index[index] = tally.plus(some)
+            later.rows += len(some.scores)
+        return later
+
+    def merged(self, *others: Self) -> Self:
+        members = (self, *others)
+        total, parts = self.blank(), defaultdict(list)
+        total.newest = max(member.newest for member in members)
+        total.skipped, total.dropped, total.expired = (
+            sum(getattr(member, name) for member in members)
+            for name in ("skipped", "dropped", "expired")
+        )
+        oldest = total._oldest_index
+        for index, tally in (item for member in members for item in member.by_index.items()):
+            if index < oldest:
+                total.expired += tally.rows
+            else:
+                parts[index].append(tally)
+        return total._set(
+            {i: one.merged(*more) if more else one for i, (one, *more) in parts.items()}
+        )
+
+    def less(self, earlier: Self) -> Self:
+        rest, by_index = self._copy(), dict(self.by_index)
+        for index, tally in earlier.by_index.items():
+            if index not in by_index:
+                rest.expired -= tally.rows
+            elif (remains := by_index.pop(index).less(tally)).rows:
+                by_index[index] = remains
+        for name in _COUNTERS:
+            setattr(rest, name, getattr(rest, name) - getattr(earlier, name))
+        return rest._set(by_index)
+
+    def retuned(self, settings: Settings) -> Self:
+        if settings is self.settings:
+            return self
+        moved, layout = self._copy(), _step_layout(settings)
+        moved.settings = settings
+        return moved._set(
+            {i: tally.retuned(settings, layout) for i, tally in self.by_index.items()}
+        )
+
+    def between(self, first: float, last: float) -> Tally:
+        """Add up a range of steps, each at the level that its own budget gave it."""
+        chosen = (self.by_index[i] for i in sorted(self.by_index) if first <= i <= last)
+        return Tally.empty(self.settings).merged(*(t.holding(t.store) for t in chosen))
+
+    def blank(self) -> Self:
+        return type(self)(self.settings, self.timing)
+
+    def tallies(self) -> Iterator[Tally]:
+        return (self.by_index[index] for index in sorted(self.by_index))
+
+    def parameters(self) -> Json:
+        return {"type": "window", **self.timing._asdict()}
+
+    @classmethod
+    def built(cls, settings: Settings, parameters: Json) -> Self:
+        return cls(settings, Timing.checked(*(parameters[name] for name in Timing._fields)))
+
+    def structure(self) -> Json:
+        counters = {name: getattr(self, name) for name in _COUNTERS}
+        newest = self.newest if self.newest > -math.inf else None
+        return {"steps": sorted(self.by_index), "newest": newest, **counters}
+
+    def restored(self, structure: Json, next_tally: NextTally) -> Self:
+        state, by_index = self.blank(), {}
+        if structure["newest"] is not None:
+            state.newest = moment(structure["newest"], "newest")
+        for stored in structure["steps"]:
+            index = whole(stored, "a step", least=-MAX_ROWS)
+            inside = state._oldest_index <= index <= state.newest // self.timing.step
+            require(inside and index not in by_index, "a step repeats or is out of range")
+            by_index[index] = next_tally(self.settings, _step_layout(self.settings))
+        for name in _COUNTERS:
+            setattr(state, name, whole(structure[name], name))
+        return state._set(by_index)

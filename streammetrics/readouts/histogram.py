@@ -1,0 +1,93 @@
+"""One column's occupied cells, and where a threshold falls among them."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streammetrics.aliases import Array, Floats
+from streammetrics.binning.edges import edge_of
+from streammetrics.binning.levels import Layout
+from streammetrics.binning.ordinals import to_ordinals, to_scores
+from streammetrics.stores.cells import wide
+from streammetrics.stores.store import Store
+
+
+class Histogram(NamedTuple):
+    """Lowest first. Cell i is ``[lower[i], upper[i])`` or, if `exact`, the score `lower[i]`."""
+
+    negatives: Array
+    positives: Array
+    lower: Floats
+    upper: Floats
+    exact: bool
+
+
+def histograms(store: Store, declared: tuple[float, ...]) -> list[Histogram]:
+    cells, layout, level = store.cells, store.layout, store.level
+    lower = to_scores(layout.lowest(cells.keys, level))
+    upper = to_scores(layout.ends(cells.keys, level)) if level else lower.copy()
+    arrays = *map(wide, cells.counts), lower, upper
+    found = [
+        Histogram._make([*(array[start:stop] for array in arrays), not level])
+        for start, stop in pairwise(cells.starts.tolist())
+    ]
+    # A declared threshold also flags its float32 rounding. Where that holds rows in a cell of its
+    # own, the cell that starts at the threshold itself needs another name.
+    for threshold in declared:
+        if (edge := edge_of(threshold)) < threshold and threshold in lower:
+            for names in (column.lower for column in found if edge in column.lower):
+                names[names == threshold] = math.nextafter(threshold, math.inf if level else edge)
+    return found
+
+
+def extremes(histogram: Histogram) -> tuple[Histogram, Histogram]:
+    """The worst and the best order: within each cell, all negatives on top, or all positives."""
+    negatives, positives, lower, upper = (np.repeat(array, 2) for array in histogram[:4])
+    on_top = np.arange(len(lower)) % 2
+    return (
+        Histogram(negatives * on_top, positives * (1 - on_top), lower, upper, False),
+        Histogram(negatives * (1 - on_top), positives * on_top, lower, upper, False),
+    )
+
+
+class Cut:
+    """A threshold, as it applies to the cells of one level."""
+
+    def __init__(
+        self, threshold: float, layout: Layout, level: int, declared: tuple[float, ...]
+    ) -> None:
+        if math.isnan(threshold):
+            raise ValueError("threshold is NaN; give a number")
+        self._threshold, self._declared = threshold, threshold in declared
+        self._floor = edge_of(threshold) if self._declared else threshold
+        if level and not self._declared and threshold < math.inf:
+            key = layout.keys(to_ordinals([threshold]), level)
+            self._floor = to_scores(layout.lowest(key, level)).item()
+        elif not level and (edge := edge_of(threshold)) < threshold == float(str(np.float32(edge))):
+            self._floor = edge  # The float32 that prints as the threshold is what it means.
+
+    def place(self, histogram: Histogram) -> tuple[int, float, float]:
+        """Return the first flagged cell, the threshold used, and the rows that may have moved."""
+        lower, threshold = histogram.lower, self._threshold
+        at = int(lower.searchsorted(self._floor))
+        if histogram.exact:
+            own = int(lower.searchsorted(threshold))
+            is_a_score = not self._declared and threshold in lower[own : own + 1]
+            return at if self._floor in lower[at:own][:1] and not is_a_score else own, threshold, 0
+        if self._declared:
+            return at, threshold, 0
+        if at == len(lower) or lower[at] > threshold:
+            return at, self._floor, 0
+        shared = (histogram.negatives[at] + histogram.positives[at]).item()
+        return at, float(lower[at]), shared if lower[at] < threshold else 0
+
+    def counts(self, histogram: Histogram) -> tuple[float, ...]:
+        """TP, FP, FN, TN, the threshold used, and the rows that may have moved."""
+        at, used, uncertain = self.place(histogram)
+        sides = histogram.positives, histogram.negatives
+        parts = [*(side[at:][::-1] for side in sides), *(side[:at] for side in sides)]
+        # Weights are summed in the order of the curves, so that the two agree to the last bit.
+        sums = [(p if p.dtype.kind == "i" else p.cumsum()[-1:]).sum().item() for p in parts]
+        return *sums, used, uncertain

@@ -1,0 +1,72 @@
+"""The grid as one array, which kernels add to in place."""
+
+from functools import partial
+
+import numpy as np
+
+from streammetrics import kernels
+from streammetrics.aliases import Array
+from streammetrics.binning.levels import GRID, Layout
+from streammetrics.inputs.rows import Rows
+from streammetrics.signals import Step
+from streammetrics.stores.cells import Cells, from_arrays
+from streammetrics.stores.store import Ranked, Store
+
+
+class DenseStore(Store):
+    """The one store that changes. Its owner lends it for a read, and else hands out `frozen()`."""
+
+    __slots__ = ("_ranked", "counts", "flat")
+
+    def __init__(self, layout: Layout, counts: Array) -> None:
+        self.layout, self.level = layout, GRID
+        self.counts, self.flat = counts.reshape(layout.width, 2, -1), counts.reshape(-1)
+        bins = layout.edges.bins
+        starts = np.arange(layout.width) * (2 * bins)
+        self._ranked = Ranked(self.flat, self.flat[bins:], starts, starts + bins)
+
+    @classmethod
+    def copy_of(cls, store: Store, weighted: bool) -> "DenseStore":
+        layout, dtype = store.layout, np.float64 if weighted else np.int64
+        if isinstance(store, DenseStore):
+            return cls(layout, store.flat.astype(dtype))
+        cells, bins = store.at(GRID), layout.edges.bins
+        counts = np.zeros(2 * layout.width * bins, dtype)  # Untouched pages cost nothing.
+        places = cells.columns() * (2 * bins) + cells.keys
+        counts[places], counts[places + bins] = cells.counts
+        return cls(layout, counts)
+
+    @property
+    def cells(self) -> Cells:
+        return from_arrays(self.counts[:, 0], self.counts[:, 1])
+
+    @property
+    def size(self) -> int:
+        return len(self.flat) // 2
+
+    @property
+    def nbytes(self) -> int:
+        return self.flat.nbytes
+
+    def frozen(self) -> Store:
+        return Store.fitted(self.layout, GRID, self.cells)
+
+    def ranked(self) -> Ranked:
+        return self._ranked
+
+    def column(self, position: int) -> Cells:
+        return from_arrays(*self.counts[position, :, None])
+
+    def counting(self, rows: Rows) -> Step:
+        """Return the one kernel call that adds valid rows. Weights need float counts."""
+        plan, table = self.layout.edges.plan, self.layout.edges.table
+        sides, scores, weights = rows[:3]
+        if self.layout.width == 1:
+            flat = sides[:, 0], scores[:, 0], None if weights is None else weights[:, 0]
+            return partial(kernels.count_binary, *flat, None, None, plan, table, self.flat, None)
+        if rows.kept is None and kernels.is_wide(self.layout.width, plan, table):
+            return partial(kernels.count_wide, sides, scores, weights, plan, table, self.flat)
+        cells = kernels.score_cells(sides, scores, plan, table)
+        if rows.kept is not None:
+            cells[~rows.kept] = len(self.flat)  # The kernel passes over what is out of range.
+        return partial(kernels.add_cells, self.flat, cells, weights)

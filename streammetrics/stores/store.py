@@ -1,0 +1,96 @@
+"""The scores of one stream, at the finest level that fits."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streammetrics.aliases import Array, Ints
+from streammetrics.binning.levels import GRID, Layout
+from streammetrics.stores.cells import Cells, no_cells, summed
+
+_CELLS_PER_GROUP = 1 << 18
+
+
+class Ranked(NamedTuple):
+    """Column c's counts, lowest score first, are those from `starts[c]` to `stops[c]`."""
+
+    negatives: Array
+    positives: Array
+    starts: Ints
+    stops: Ints
+
+
+class Store:
+    """Counts of negatives and positives per cell. It never changes; each method returns another."""
+
+    __slots__ = ("_cells", "layout", "level")
+
+    def __init__(self, layout: Layout, level: int, cells: Cells) -> None:
+        self.layout, self.level, self._cells = layout, level, cells
+
+    @staticmethod
+    def empty(layout: Layout) -> "Store":
+        return Store(layout, layout.finest, no_cells(layout.width))
+
+    @staticmethod
+    def fitted(layout: Layout, level: int, cells: Cells) -> "Store":
+        """Coarsen cells of this level as far as the layout demands."""
+        if not len(cells):
+            return Store(layout, layout.finest, cells)
+        fitting = layout.fitting_level(cells.starts, cells.keys, level) if layout.budget else GRID
+        return Store(layout, fitting, Store(layout, level, cells).at(fitting))
+
+    @property
+    def cells(self) -> Cells:
+        return self._cells
+
+    @property
+    def size(self) -> int:
+        """The number of cells held."""
+        return len(self._cells)
+
+    @property
+    def nbytes(self) -> int:
+        return self._cells.nbytes
+
+    def frozen(self) -> "Store":
+        """Return a store of these counts that shares no array that may yet change."""
+        return self
+
+    def at(self, level: int) -> Cells:
+        """Return the cells at this level or a coarser one."""
+        cells = self.cells
+        return cells if level == self.level else cells.rekeyed(self.layout.keys(cells.keys, level))
+
+    def ranked(self) -> Ranked:
+        cells = self._cells
+        return Ranked(cells.counts[0], cells.counts[1], cells.starts[:-1], cells.starts[1:])
+
+    def column(self, position: int) -> Cells:
+        return self._cells.column(position)
+
+    def moved(self, layout: Layout) -> "Store":
+        """Return the counts under another budget, or on edges that lack some cuts."""
+        if layout == self.layout:
+            return self
+        cells = self.cells
+        if self.level and layout.edges != self.layout.edges:
+            lowest = self.layout.lowest(cells.keys, self.level)
+            cells = cells.rekeyed(layout.keys(lowest, self.level))
+        return Store.fitted(layout, self.level, cells)
+
+
+def total_of(layout: Layout, stores: Sequence[Store]) -> Store:
+    """Add up stores on the layout's edges, in groups, which bounds the memory."""
+    filled = sorted((store for store in stores if store.size), key=lambda store: -store.level)
+    if len(filled) == 1:
+        return filled[0].moved(layout)
+    total, first, held = Store.empty(layout), 0, 0
+    for last, store in enumerate(filled, 1):
+        held += store.size
+        if held > max(_CELLS_PER_GROUP, total.size) or last == len(filled):
+            group = [total, *filled[first:last]]
+            level = max(member.level for member in group)
+            key_range = layout.edges.bins if level == GRID else None
+            cells = summed([member.at(level) for member in group], key_range)
+            total, first, held = Store.fitted(layout, level, cells), last, 0
+    return total
