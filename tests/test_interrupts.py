@@ -62,6 +62,11 @@ def singles():
     return build, lambda m: m.update(1, 0.5, key=9, time=70)
 
 
+def small_batches():
+    y, s = draw(rows=20)
+    return lambda: filled(filled(sm.BinaryMetrics(), y, s), y, s), lambda m: m.update(y, s / 2)
+
+
 def joining(work):
     def build():
         join = sm.LabelJoin(sm.Window(sm.BinaryMetrics()), ttl=10, capacity=6, default_label=0)
@@ -85,24 +90,37 @@ def on_device():
 OTHER = filled(sm.BinaryMetrics(), *draw(rows=20, seed=2))
 CASES = {
     "exact": lambda: updating(sm.BinaryMetrics(exact=True)),
-    "levels": lambda: updating(sm.BinaryMetrics(), convert=lambda a: a if a.dtype == int else a + 700),
+    "levels": lambda: updating(
+        sm.BinaryMetrics(), convert=lambda a: a if a.dtype == int else a + 700
+    ),
     "grid": lambda: updating(sm.BinaryMetrics(**GRID)),
     "grid, converted": lambda: updating(sm.BinaryMetrics(**GRID), convert=np.float16),
-    "grid, weighted": lambda: (updating(sm.BinaryMetrics(**GRID))[0], updating(OTHER, sample_weight=ROW / 4)[1]),
+    "grid, weighted": lambda: (
+        updating(sm.BinaryMetrics(**GRID))[0],
+        updating(OTHER, sample_weight=ROW / 4)[1],
+    ),
     "multiclass": lambda: updating(blank("multiclass"), "multiclass"),
-    "multiclass, in place": lambda: updating(blank("multiclass", bins=sm.Bins.uniform(40)), "multiclass"),
-    "multilabel": lambda: updating(blank("multilabel", **GRID), "multilabel", mask=draw("multilabel", 120)[0]),
+    "multiclass, in place": lambda: updating(
+        blank("multiclass", bins=sm.Bins.uniform(40)), "multiclass"
+    ),
+    "multilabel": lambda: updating(
+        blank("multilabel", **GRID), "multilabel", mask=draw("multilabel", 120)[0]
+    ),
     "scores": lambda: updating(sm.ScoreHistogram()),
     "segments": lambda: updating(sm.Segments(sm.BinaryMetrics(), 2), **KEYED),
     "window": lambda: updating(sm.Window(sm.BinaryMetrics(), span=120), **TIMED),
     "decay": lambda: updating(sm.Decay(sm.BinaryMetrics(), half_life=5), **TIMED),
     "single rows": singles,
+    "small batches": small_batches,
     "merge": lambda: (updating(sm.BinaryMetrics(thresholds=[0.7]))[0], lambda m: m.__iadd__(OTHER)),
-    "load_state_dict": lambda: (updating(OTHER)[0], lambda m: m.load_state_dict(OTHER.state_dict())),
+    "load_state_dict": lambda: (
+        updating(OTHER)[0],
+        lambda m: m.load_state_dict(OTHER.state_dict()),
+    ),
     "predict": lambda: joining(lambda j: j.predict(range(4, 12), ROW[:8] / 8, time=ROW[6:14])),
     "label": lambda: joining(lambda j: j.label(range(12), ROW[:12] % 2)),
     "device": on_device,
-}  # fmt: skip
+}
 
 
 def stored(obj):
@@ -187,13 +205,23 @@ def test_a_handler_that_closes_snapshots_in_mid_update(tmp_path):
     assert printed == "True True\n"
 
 
-def test_a_handler_that_updates_loses_nothing(small):  # noqa: F811
-    y, s = draw(rows=120)
-    for line in range(0, 400, 3):
-        m = sm.Segments(sm.BinaryMetrics())
-        extra = lambda: m.update([1], [0.5], key=1)  # noqa: B023, E731
-        lines = at_line(line, extra, lambda: m.update(y, s, key=0))  # noqa: B023
-        assert m.count == 120 + (line < lines)
+@pytest.mark.parametrize("case", ["grid", "multiclass, in place", "segments", "small batches"])
+def test_a_handler_that_updates_or_merges_loses_nothing(small, case):  # noqa: F811
+    build, work = CASES[case]()
+    expected, obj = build(), build()
+    work(expected)
+    work(expected)
+    expected += build()
+    lines = at_line(-1, None, lambda: work(obj))
+
+    def handler():
+        work(obj)
+        obj.__iadd__(build())
+
+    for line in {*range(0, lines, 7), *range(max(lines - 60, 0), lines)}:
+        obj = build()
+        at_line(line, handler, lambda: work(obj))  # noqa: B023
+        assert sm.from_bytes(obj.to_bytes()) == expected
 
 
 def test_forks_during_load_state_dict():

@@ -14,7 +14,7 @@ import streammetrics as sm
 from streammetrics import limits
 from streammetrics.accumulators import binary_counting, holder
 from streammetrics.binning import levels
-from streammetrics.stores import counting, store, tally
+from streammetrics.stores import counting, store, tally, tray
 from tests.support import KINDS, binary, blank, cells, draw, filled
 
 BUDGET, SHARED, ENOUGH = 32, 16, 6
@@ -35,6 +35,8 @@ def small(monkeypatch):
         (holder, "_MOST_SINGLES", 7),
         (holder, "_ROWS_PER_CHUNK", 50),
         (holder, "_BATCHES_BEFORE_LIVE", 2),
+        (tray, "TRAY_ROWS", 80),
+        (binary_counting, "TRAY_ROWS", 80),
         (binary_counting, "_FIRST_CHUNK", 42),
         (binary_counting, "_ROWS_PER_CHUNK", 64),
     ]:

@@ -16,6 +16,7 @@ from streammetrics.inputs.rows import Rows
 from streammetrics.limits import MAX_EXACT_SCORES, check_rows
 from streammetrics.stores.live import LiveTally
 from streammetrics.stores.tally import Tally
+from streammetrics.stores.tray import TRAY_ROWS, Tray
 from streammetrics.threads import usable_threads
 
 _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
@@ -91,59 +92,50 @@ def count_directly(
             holder.flush()
         held = holder.contents
         if type(held) is LiveTally:
-            small = length < _ROWS_PER_THREAD or length < 8 * len(held.dense.flat)
+            counts = held.dense.flat
+            small = length < _ROWS_PER_THREAD or length < 8 * len(counts)
             if small and held.roomy and (weights is None or held.weighted):
-                edges, counts = held.settings.edges, held.dense.flat
-                return 0 <= kernels.count_binary(  # noqa: SIM300
-                    labels,
-                    scores,
-                    weights,
-                    mask,
-                    ignored,
-                    edges.plan,
-                    edges.table,
-                    counts,
-                    held.added,
+                plan, table = held.settings.edges.plan, held.settings.edges.table
+                rows = kernels.count_binary(
+                    labels, scores, weights, mask, ignored, plan, table, counts, held.added
                 )
+                return rows >= 0
+        elif type(held) is Tray and weights is None and scores.dtype == held.scores.dtype:
+            tray = held.sides, held.scores, None, held.filled
+            if kernels.sift_binary(labels, scores, None, mask, ignored, *tray):
+                return True
         try:
-            if type(held) is Tally and length < _FIRST_CHUNK and not held.known_on_grid:
-                after = held.plus(
-                    _sifted(labels, scores, weights, mask, ignored), True, private=True
-                )
-                if holder.contents is not held:  # A signal handler came in between.
-                    return False
-                holder.contents = after
-            else:
-                columns = _Columns(labels, scores, weights, mask, ignored)
-                holder.replace(partial(_counted, holder, columns))
+            holder.replace(
+                partial(_counted, holder, _Columns(labels, scores, weights, mask, ignored))
+            )
         except _UnusualError:
             return False
     return True
 
 
-def _sifted(
-    labels: Array, scores: Array, weights: Array | None, mask: Array | None, ignored: float | None
-) -> Rows:
-    shape = len(scores), 1
-    sides, copy = np.empty(shape, np.bool_), np.empty(shape, scores.dtype)
-    amounts = None if weights is None else np.empty(shape)
-    kept = kernels.sift_binary(labels, scores, weights, mask, ignored, sides, copy, amounts)
-    if kept < 0:
+def _sifted(columns: _Columns) -> Rows:
+    shape, filled = (len(columns.scores), 1), np.zeros(2, np.int64)
+    weights = None if columns.weights is None else np.empty(shape)
+    rows = Rows(np.empty(shape, bool), np.empty(shape, columns.scores.dtype), weights)
+    if not kernels.sift_binary(*columns, rows.sides, rows.scores, weights, filled):
         raise _UnusualError
-    rows = Rows(sides, copy, amounts)
-    return rows if kept == shape[0] else rows.take(slice(kept)).detached()
+    return rows if filled[0] == shape[0] else rows.take(slice(filled[0])).detached()
 
 
-def _counted(holder: Holder[Tally], columns: _Columns, tally: Tally) -> Tally | LiveTally:
-    length, done, chunk = len(columns.scores), 0, _FIRST_CHUNK
+def _counted(holder: Holder[Tally], columns: _Columns, tally: Tally) -> Tally | LiveTally | Tray:
+    length, done = len(columns.scores), 0
+    chunk = _FIRST_CHUNK if tally.rows < _FIRST_CHUNK else _ROWS_PER_CHUNK
     if tally.settings.exact:
         if length > MAX_EXACT_SCORES:
             raise _UnusualError
         chunk = length  # One sort is faster than many and their merges.
     while not holder.should_go_live(tally, length - done):
-        tally = tally.plus(_sifted(*columns.part(done, chunk)), True, private=True)
+        tally = tally.plus_valid(_sifted(columns.part(done, chunk)), alone=True, private=True)
         done, chunk = done + chunk, _ROWS_PER_CHUNK
         if done >= length:
+            small = 4 * length <= TRAY_ROWS <= 8 * tally.rows and columns.weights is None
+            if small and not tally.known_on_grid and holder.has_room_for(TRAY_ROWS + length):
+                return Tray(tally, columns.scores.dtype)
             return tally
     live = LiveTally(tally, weighted=columns.weights is not None)
     rows = _count_on_threads(live, columns.part(done, length))

@@ -16,7 +16,9 @@ from streammetrics.signals import Step, in_one_step
 from streammetrics.stores.live import LiveTally
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
+from streammetrics.stores.tray import TRAY_ROWS, Tray
 
+Contents = State | LiveTally | Tray
 _State = TypeVar("_State", bound=State)
 
 _MOST_SINGLES = 2048
@@ -46,11 +48,12 @@ class Holder(Generic[_State]):
 
     def __init__(self, state: _State, origins: Origins | None = None) -> None:
         self.lock = next_lock()
-        self.contents: State | LiveTally = state
+        self.contents: Contents = state
         self.inbox: list[object] = []
         self.origins = origins or Origins()
         self.task, self.tolerance = state.settings.task, state.tolerance
         self._batches = 0
+        self._ticket = [None]  # Each change uses it up and leaves another.
         _holders.add(cast("Holder[State]", self))
 
     def lent(self) -> _State:
@@ -73,19 +76,33 @@ class Holder(Generic[_State]):
         self._batches = 0
         self.replace(lambda state: function(state.frozen()), *also)
 
-    def replace(self, function: Callable[[_State], State | LiveTally], *also: Step) -> None:
+    def replace(self, function: Callable[[_State], Contents], *also: Step) -> None:
         """As `change`, but the function is only lent the state."""
         with self.lock:
             for _ in range(_ATTEMPTS):
-                before, fields = self.contents, self.inbox[:]
-                state, rows = before.lent(), before.rows
+                ticket, before = self._ticket, self.contents
+                if not isinstance(before, State):
+                    before.close()  # Or a handler could add rows to it that the next state lacks.
+                state, fields = before.lent(), self.inbox[:]
                 if fields:
                     state = state.frozen().plus(singles.as_rows(fields), alone=True)
-                after = function(cast(_State, state))
+                moved = partial(setattr, self, "contents", function(cast(_State, state)))
                 taken = partial(self.inbox.__delitem__, slice(len(fields)))
-                if self.contents is before and before.rows == rows:
-                    return in_one_step(*also, partial(setattr, self, "contents", after), taken)
+                if self._commit(ticket, *also, moved, taken):
+                    return
         raise RuntimeError("signal handlers keep changing this object while it is being updated")
+
+    def _commit(self, ticket: list[None], *steps: Step) -> bool:
+        """Take the steps, unless a signal handler has made a change since the ticket was drawn."""
+        renewal = [None]
+        try:
+            renewed = partial(setattr, self, "_ticket", renewal)
+            in_one_step(partial(ticket.index, None), *steps, ticket.clear, renewed)
+        except ValueError:
+            if ticket or self._ticket is renewal:  # Then a step or a handler raised it.
+                raise
+            return False
+        return True
 
     def add_one(
         self, label: object, score: object, time: object = None, key: object = None
@@ -106,34 +123,33 @@ class Holder(Generic[_State]):
         with self.lock:
             if len(self.inbox) >= _MOST_SINGLES * singles.FIELDS:
                 self.flush()
-            if not self.inbox and not self._has_room_for_singles():
+            if not self.inbox and not self.has_room_for(_MOST_SINGLES + TRAY_ROWS):
                 return False
             self.inbox.extend((side, score, time, key))
         return True
 
-    def _has_room_for_singles(self) -> bool:
-        """A row that was accepted must never be refused later."""
+    def has_room_for(self, rows: int) -> bool:
+        """Whether rows may wait unchecked. One that was accepted must never be refused later."""
         limit = MAX_EXACT_SCORES if self.contents.settings.exact else MAX_ROWS
-        return self.contents.rows < limit - _MOST_SINGLES
+        return self.contents.rows < limit - rows
 
     def add(self, batch: Batch, *also: Step) -> None:
         """Check and count a batch, and take any other steps at the same instant."""
         with self.lock:
             if self.inbox:
                 self.flush()
+            ticket = self._ticket
             live, settings, size = self.contents, self.contents.settings, batch.scores.size
             if settings.exact:
                 check_exact_scores(0, size)
             chunk = _SCORES_PER_CHUNK
-            if isinstance(live, Tally | LiveTally):
+            if isinstance(live, Tally | LiveTally | Tray):
                 chunk = min(chunk, _ROWS_PER_CHUNK * self.task.width)
             # Larger batches go to a copy, which then costs little beside them.
             if isinstance(live, LiveTally) and 0 < size <= max(chunk, 4 * live.dense.size):
                 (rows,) = checked_rows(settings, batch, max(size, chunk))
-                if live.takes(rows):
-                    steps = live.adding(rows)
-                    if self.contents is live:
-                        return in_one_step(*steps, *also)
+                if live.takes(rows) and self._commit(ticket, *live.adding(rows), *also):
+                    return
             self.replace(lambda s: self.counted(s, checked_rows(s.settings, batch, chunk)), *also)
 
     def counted(self, state: State, chunks: Iterable[Rows]) -> State | LiveTally:

@@ -17,6 +17,7 @@ from streammetrics.locks import cached
 BY_BITS, BY_SPACING, BY_SEARCH = range(3)
 PLAN_HEADER = 3
 
+_MANY = 1000
 _FLOAT32_RANGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
 
@@ -71,7 +72,11 @@ class Edges:
         return np.concatenate([[-INFINITY], to_ordinals(self.values), [INFINITY]])
 
     def bins_of(self, ordinals: Ints) -> Ints:
-        return np.searchsorted(self.fence[1:-1], ordinals, side="right")
+        edges, first = self.fence[1:-1], 0
+        if len(ordinals) > _MANY:  # Narrow scores then have few edges to search.
+            first, last = edges.searchsorted([ordinals.min(), ordinals.max()], side="right")
+            edges = edges[first:last]
+        return edges.searchsorted(ordinals, side="right") + first
 
     @cached
     def plan(self) -> NDArray[np.int32]:

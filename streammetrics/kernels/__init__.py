@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         score_cells,
         softmax,
     )
-    from streammetrics.kernels.lookup import count_known, index_cells
+    from streammetrics.kernels.lookup import count_known, count_paged, index_scores
     from streammetrics.kernels.ranking import ranking_sums
     from streammetrics.kernels.sorting import sorted_cells
 
@@ -25,8 +25,9 @@ __all__ = [
     "add_cells",
     "count_binary",
     "count_known",
+    "count_paged",
     "count_wide",
-    "index_cells",
+    "index_scores",
     "is_wide",
     "outcome_cells",
     "ranking_sums",

@@ -88,14 +88,14 @@ def count_binary(
 ) -> int:
     """Add rows to `counts` (negatives, then positives). Return their number, or -1 if one is bad.
 
-    Given `added`, the number is added to that as well, and a bad batch changes nothing. Without,
-    a bad batch spoils `counts`.
+    Given `added`, the number is added to `added[0]` as well, a bad batch changes nothing, and every
+    batch is refused once `added[1]` is set. Without, a bad batch spoils `counts`.
     """
     bad, left_out = False, 0
     if added is not None:
         for i in range(len(scores)):
             bad |= _is_bad(labels, scores, weights, i) & _is_kept(labels, mask, ignored, i)
-        if bad:
+        if bad or added[1]:
             return -1
     n_bins, rows = uint32(plan[1]), (labels, weights, mask, ignored)
     cells = numba.carray(stack_cells(), STACK_CELLS)
@@ -157,15 +157,23 @@ def sift_binary(
     out_sides: Bools,
     out_scores: Array,
     out_weights: Floats | None,
-) -> int:
-    """Copy the rows to count into one-column arrays. Return their number, or -1 if one is bad."""
-    bad, kept_rows = False, 0
+    filled: Ints,
+) -> bool:
+    """Append the rows to count to one-column arrays, of which `filled[0]` rows are in use.
+
+    If a row is bad, there may be no room, or `filled[1]` is set, add none and return False.
+    """
+    if filled[1] or filled[0] + len(scores) > len(out_scores):
+        return False
+    bad, kept_rows, first = False, 0, filled[0]
+    sides, copies = out_sides.reshape(-1)[first:], out_scores.reshape(-1)[first:]
     for i in range(len(scores)):
         kept = _is_kept(labels, mask, ignored, i)
         bad |= _is_bad(labels, scores, weights, i) & kept
         at = uint64(i if mask is None and ignored is None else kept_rows)
-        out_sides[at, 0], out_scores[at, 0] = labels[i] != 0, scores[i]
+        sides[at], copies[at] = labels[i] != 0, scores[i]
         if weights is not None:
-            out_weights[at, 0] = weights[i]
+            out_weights[uint64(first) + at, 0] = weights[i]
         kept_rows += kept
-    return -1 if bad else kept_rows
+    filled[0] += 0 if bad else kept_rows
+    return not bad

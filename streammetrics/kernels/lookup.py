@@ -1,59 +1,65 @@
-"""Count rows into cells that are already occupied, which spares tied and narrow scores a sort.
+"""Count rows into cells that were prepared for them, which spares tied and narrow scores a sort.
 
-An index maps a hash of the ordinal to a cell that may hold it. The cell's own range decides, so an
-empty or crowded slot costs time and never a wrong count.
+Both kernels list the rows that they have no cell for in `missed`, and return their number. Counts
+of one cell's negatives and positives are neighbours, to share a cache line.
 """
 
 import numba
-from numpy import int32, uint32, uint64
+import numpy as np
+from numpy import uint32, uint64
 
 from streammetrics.aliases import Array, Bools, Floats, Ints
-from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
+from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
 from streammetrics.kernels.policy import inline, kernel
 from streammetrics.kernels.sorting import ordinal
 
 _PROBES = 6
+_CACHED_KEYS = 1 << 13
 _SCATTER = 0x9E3779B1
 _RESCATTER = 0x85EBCA6B
 
 
 @inline
-def _fold(order: int, level: int) -> int:
-    kept = uint64(order) >> uint64(level & 63)
-    return uint32(kept ^ (kept >> uint64(32)))
+def _slot(order: int, factor: int, shift: int) -> int:
+    folded = uint32(uint64(order) ^ (uint64(order) >> uint64(32)))
+    return uint32(uint32(folded * uint32(factor)) >> (shift & uint32(31)))
 
 
 @inline
-def _hashing(index: Array, level: int) -> tuple[int, int]:
-    """A factor and a shift. Neighbouring cells above level 0 get neighbouring slots."""
+def _shift_for(index: Array) -> int:
     shift = 0
     while (1 << (32 - shift)) > len(index):
         shift += 1
-    return uint32(1 << shift if level else _SCATTER), uint32(shift)
+    return uint32(shift)
 
 
 @inline
-def _slot(folded: int, factor: int, shift: int) -> int:
-    return uint32(uint32(folded * factor) >> (shift & uint32(31)))
+def _next_slot(slot: int, order: int, shift: int, index: Array) -> int:
+    return uint32((slot + (_slot(order, _RESCATTER, shift) | 1)) & (len(index) - 1))
 
 
 @inline
-def _next_slot(slot: int, folded: int, shift: int, index: Array) -> int:
-    return uint32((slot + (_slot(folded, uint32(_RESCATTER), shift) | 1)) & (len(index) - 1))
+def _add(counts: Array, at: int, weights: Floats | None, row: int) -> None:
+    if weights is None:
+        counts[at] += 1
+    else:
+        counts[at] += weights[row]
 
 
 @kernel
-def index_cells(keys: Ints, level: int, index: Array) -> None:
-    """Fill a zeroed uint16 index, whose length is a power of two, for up to 2**16 cells."""
-    factor, shift = _hashing(index, level)
-    for cell in range(1, len(keys)):  # Every free slot points at cell 0.
-        folded = _fold(keys[cell], level)
-        slot = _slot(folded, factor, shift)
+def index_scores(keys: Ints, order: Ints, index: Array) -> None:
+    """Fill a hash index of up to 2**16 keys, taken in this order. Its length is a power of two.
+
+    A free slot points at any key, so a crowded index costs time and never a wrong count.
+    """
+    shift, taken = _shift_for(index), np.zeros(len(index), np.bool_)
+    for cell in order:
+        slot = _slot(keys[cell], _SCATTER, shift)
         for _ in range(_PROBES):
-            if not index[slot] and slot != _slot(_fold(keys[0], level), factor, shift):
-                index[slot] = cell
+            if not taken[slot]:
+                index[slot], taken[slot] = cell, True
                 break
-            slot = _next_slot(slot, folded, shift, index)
+            slot = _next_slot(slot, keys[cell], shift, index)
 
 
 @kernel
@@ -62,36 +68,65 @@ def count_known(
     scores: Array,
     weights: Floats | None,
     keys: Ints,
-    lasts: Ints,
-    level: int,
     index: Array,
     counts: Array,
     missed: Array,
 ) -> int:
-    """Add each row whose ordinal is within some cell's `keys` to `lasts` to `counts`, which holds
-    the negatives and then the positives. List the other rows in `missed`; return their number."""
-    factor, shift = _hashing(index, level)
-    slots, misses, cells = numba.carray(stack_cells(), STACK_CELLS), 0, uint64(len(keys))
+    """Add the rows whose scores are among `keys`."""
+    shift, misses = _shift_for(index), 0
+    cells, orders = numba.carray(stack_cells(), STACK_CELLS), np.empty(STACK_CELLS, np.int64)
     for first in range(0, len(scores), STACK_CELLS):
         some, their_sides = scores[first : first + STACK_CELLS], sides[first : first + STACK_CELLS]
         for i in range(len(some)):
-            slots[i] = _slot(_fold(ordinal(some[i]), level), factor, shift)
+            orders[i] = ordinal(some[i])
+            cells[i] = _slot(orders[i], _SCATTER, shift)
+        for i in range(len(some)):  # On their own, these loads do not wait for each other.
+            cells[i] = index[cells[i]]
+        if len(keys) > _CACHED_KEYS:
+            for i in range(len(some)):
+                prefetch(keys, uint64(cells[i]), 1)
+                prefetch(counts, uint64(2 * cells[i]), 1)
         for i in range(len(some)):
-            slot, order = slots[i], ordinal(some[i])
-            cell = uint64(index[slot])
-            if (order < keys[cell]) | (order > lasts[cell]):
+            cell, order = uint64(cells[i]), orders[i]
+            if keys[cell] != order:
+                slot = _slot(order, _SCATTER, shift)
                 for _ in range(_PROBES - 1):
-                    slot = _next_slot(slot, _fold(order, level), shift, index)
+                    slot = _next_slot(slot, order, shift, index)
                     cell = uint64(index[slot])
-                    if keys[cell] <= order <= lasts[cell]:
+                    if keys[cell] == order:
                         break
                 else:
-                    missed[misses] = int32(first + i)
+                    missed[misses] = first + i
                     misses += 1
                     continue
-            at = cell + cells * uint64(their_sides[i])
-            if weights is None:
-                counts[at] += 1
+            _add(counts, cell + cell + uint64(their_sides[i]), weights, uint64(first + i))
+    return misses
+
+
+@kernel
+def count_paged(
+    sides: Bools,
+    scores: Array,
+    weights: Floats | None,
+    level: int,
+    page_bits: int,
+    pages: Ints,
+    counts: Array,
+    missed: Array,
+) -> int:
+    """Add rows to a ring of cells, if the page that holds that part of the ring is theirs."""
+    ring, misses = uint32(len(counts) // 2 - 1), 0
+    places, wanted = numba.carray(stack_cells(), STACK_CELLS), np.empty(STACK_CELLS, np.int64)
+    for first in range(0, len(scores), STACK_CELLS):
+        some, their_sides = scores[first : first + STACK_CELLS], sides[first : first + STACK_CELLS]
+        for i in range(len(some)):
+            cell = ordinal(some[i]) >> (level & 63)
+            wanted[i] = cell >> (page_bits & 63)
+            places[i] = uint32(2) * uint32(uint32(cell) & ring) + uint32(their_sides[i])
+        for i in range(len(some)):
+            if pages[uint64(wanted[i] & (len(pages) - 1))] == wanted[i]:
+                _add(counts, places[i], weights, uint64(first + i))
             else:
-                counts[at] += weights[first + i]
+                missed[misses] = first + i
+                misses += 1
     return misses

@@ -1,4 +1,7 @@
-"""From one column's unweighted rows to its distinct scores: sort each side, then merge the two."""
+"""From one column's unweighted rows to its distinct scores, by sorting plain integers.
+
+Scores below zero are set apart from the rest, which frees the sign bit to carry the side.
+"""
 
 import numpy as np
 from numpy import int32, int64, uint64
@@ -16,53 +19,45 @@ def ordinal(score: float) -> int:
 
 
 @kernel
-def _split(sides: Bools, bits: Array, out: Array) -> int:
-    """Write integers that sort as the floats do: negatives from the front, positives from the
-    back. Return the number of negatives."""
-    front, back = 0, len(bits) - 1
-    magnitude = np.iinfo(bits.dtype).max
+def _pack(sides: Bools, bits: Array, out: Array) -> int:
+    """Fill `out` with the scores below zero, and then the others. Return the number of the first.
+
+    Each is its magnitude, inverted below zero, followed by a bit for its side.
+    """
+    front, back, magnitude = 0, len(bits) - 1, np.iinfo(bits.dtype).max
     for i in range(len(bits)):
-        sign = bits[i] >> 63
-        out[uint64(front)] = out[uint64(back)] = ((bits[i] & magnitude) ^ sign) - sign
-        front += 1 - sides[i]
-        back -= sides[i]
+        size = bits[i] & magnitude
+        below = int64((bits[i] < 0) & (size != 0))
+        out[uint64(front)] = out[uint64(back)] = (size ^ -below) << 1 | sides[i]
+        front, back = front + below, back + below - 1
     return front
 
 
-@inline
-def _widened(order: Array, value: int) -> int:
-    if order.itemsize == 8:
-        return value
-    sign = int64(value) >> 63
-    return (np.float64(int32(abs(value)).view(np.float32)).view(int64) ^ sign) - sign
-
-
 @kernel
-def _merge(order: Array, split: int, keys: Ints, negatives: Array, positives: Array) -> int:
-    """Merge the two sorted runs of `order` without a branch. Return the number of cells."""
-    beyond = order.dtype.type(np.iinfo(order.dtype).max)
-    i, j, at, last, n, p = 0, split, -1, np.iinfo(int64).max, 0, 0
-    for _ in range(len(order)):
-        negative = order[uint64(i)] if i < split else beyond
-        positive = order[uint64(j)] if j < len(order) else beyond
-        side = int64(positive < negative)
-        key = _widened(order, min(negative, positive))
+def _unpack(packed: Array, split: int, keys: Ints, negatives: Array, positives: Array) -> int:
+    """Count the runs of sorted, packed scores without a branch. Return the number of cells."""
+    magnitude = 0x7FFFFFFF if packed.itemsize == 4 else 0x7FFFFFFFFFFFFFFF
+    at, last, n, p = -1, np.iinfo(int64).max, 0, 0
+    for i in range(len(packed)):
+        below, side = -int64(i < split), int64(packed[i]) & 1
+        size = ((int64(packed[i]) >> 1) ^ below) & magnitude
+        if packed.itemsize == 4:
+            size = np.float64(int32(size).view(np.float32)).view(int64)
+        key = (size ^ below) - below
         same = int64(key == last)
-        i, j, at, last = i + 1 - side, j + side, at + 1 - same, key
-        n, p = (n & -same) + 1 - side, (p & -same) + side
+        at, last, n, p = at + 1 - same, key, (n & -same) + 1 - side, (p & -same) + side
         keys[uint64(at)], negatives[uint64(at)], positives[uint64(at)] = key, n, p
     return at + 1
 
 
 def sorted_cells(sides: Bools, scores: Array) -> tuple[Ints, Array, Array]:
     """Return the distinct ordinals of under 2**31 scores, and their negatives and positives."""
-    bits = scores.view(f"i{scores.itemsize}")
-    order = np.empty_like(bits)
-    split = _split(sides, bits, order)
-    order[:split].sort()  # NumPy's sort is vectorised, and many times faster than Numba's.
-    order[split:].sort()
-    cells = np.empty(len(bits), int64), np.empty(len(bits), int32), np.empty(len(bits), int32)
-    length = _merge(order, split, *cells)
+    packed = np.empty(len(scores), f"u{scores.itemsize}")
+    split = _pack(sides, scores.view(f"i{scores.itemsize}"), packed)
+    packed[:split].sort()  # NumPy's sort is vectorised, and many times faster than Numba's.
+    packed[split:].sort()
+    cells = tuple(np.empty(len(scores), dtype) for dtype in (int64, int32, int32))
+    length = _unpack(packed, split, *cells)
     for array in cells:
         array.resize(length, refcheck=False)
     return cells

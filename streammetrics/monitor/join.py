@@ -153,7 +153,7 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
     def _change(self, work: Callable[[], None]) -> None:
         """The waiting rows and the target move together, or neither does."""
         holder, pairing = holder_of(self._target), self._pairing
-        with holder.lock:  # A thread may hold only one object's lock, so the two share it.
+        with holder.lock, pairing.changing():  # A thread may hold only one object's lock.
             try:
                 pairing.begin()
                 work()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import threading
 from collections.abc import Hashable, Iterable
 from functools import partial
 from typing import NamedTuple
@@ -45,6 +46,13 @@ class Pairing:
         self._tables = self.predictions, self.labels, self.finished
         self.kept = self._draft = Progress(dict.fromkeys(COUNTERS, 0))
         self._pairs: list[Pair] = []
+        self._changing = threading.Lock()
+
+    def changing(self) -> "threading.Lock":
+        """Hold the result, and first the owner's lock, for the length of a change."""
+        if self._changing.locked():
+            raise RuntimeError("a signal handler cannot change a LabelJoin that is being changed")
+        return self._changing
 
     def begin(self) -> None:
         """Undo whatever an interrupted change has left."""

@@ -5,44 +5,45 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array, Bools, Floats, Ints
+from streammetrics.aliases import Array, Bools, Floats
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.rows import Rows
 from streammetrics.stores.cells import (
     Cells,
-    dtype_for,
     gathered,
-    largest,
     no_cells,
     one_column,
     side_by_side,
 )
 from streammetrics.stores.dense import DenseStore
+from streammetrics.stores.lookups import MOST_INDEXED_SCORES, Column, KnownScores, Pages
 from streammetrics.stores.store import Store
 
 # With fewer rows than this, going column by column costs more than it saves.
 _MANY_ROWS = 1024
-_MOST_INDEXED_CELLS = 1 << 16
-
-_Column = tuple[Bools, Array, Floats | None]
 
 
 class Recent(NamedTuple):
-    """An index of a store's cells, and the few cells that have been found since it was built."""
+    """A lookup made for a store, and the cells of the rows that it has missed since."""
 
-    cells: Cells
-    lasts: Ints  # The highest ordinal of each of the store's cells.
-    slots: Array
+    lookup: KnownScores | Pages
+    strays: Cells
 
-    def nbytes(self, level: int) -> int:
-        return self.cells.nbytes + self.slots.nbytes + (self.lasts.nbytes if level else 0)
+    @property
+    def nbytes(self) -> int:
+        return self.lookup.nbytes + self.strays.nbytes
+
+    @property
+    def holds_rows(self) -> bool:
+        return len(self.strays) > 0 or isinstance(self.lookup, Pages)
 
 
 def completed(store: Store, recent: Recent | None) -> Store:
-    if recent is None or not len(recent.cells):
+    if recent is None or not recent.holds_rows:
         return store
-    return Store.fitted(store.layout, store.level, store.cells + recent.cells)
+    cells = sum(recent.lookup.cells(store), store.cells + recent.strays)
+    return Store.fitted(store.layout, store.level, cells)
 
 
 def with_rows(store: Store, recent: Recent | None, rows: Rows) -> tuple[Store, Recent | None]:
@@ -57,13 +58,13 @@ def with_rows(store: Store, recent: Recent | None, rows: Rows) -> tuple[Store, R
         dense.counting(rows)()
         return dense.frozen(), None
     longest = int(store.cells.lengths.max())
+    worth_a_lookup = length >= _MANY_ROWS and 0 < longest <= min(MOST_INDEXED_SCORES, 4 * length)
+    if recent or (worth_a_lookup and store.level < GRID):
+        return _look_up(store, recent, rows)
     if length < _MANY_ROWS:
         found = _sort_entries(layout, store.level, rows)
-    elif store.level < GRID and 0 < longest <= min(_MOST_INDEXED_CELLS, 4 * length):
-        return _look_up(store, recent or _indexed(store, longest), rows)
     else:
         found = _sort_columns(layout, store.level, _columns(rows))
-    found = found if recent is None else found + recent.cells
     return Store.fitted(layout, store.level, store.cells + found), None
 
 
@@ -99,7 +100,7 @@ def _sort_entries(layout: Layout, level: int, rows: Rows) -> Cells:
     return gathered(layout.width, columns, keys, (amounts * ~positive, amounts * positive))
 
 
-def _columns(rows: Rows) -> list[_Column]:
+def _columns(rows: Rows) -> list[Column]:
     shape = rows.scores.shape
     sides, scores = (np.ascontiguousarray(array.T) for array in (rows.positives(), rows.scores))
     columns = []
@@ -108,11 +109,11 @@ def _columns(rows: Rows) -> list[_Column]:
         weights = None
         if rows.weights is not None:
             weights = np.ascontiguousarray(rows.weights[kept, min(c, rows.weights.shape[1] - 1)])
-        columns.append((sides[c][kept], scores[c][kept], weights))
+        columns.append(Column(sides[c][kept], scores[c][kept], weights))
     return columns
 
 
-def _sort_columns(layout: Layout, level: int, columns: list[_Column]) -> Cells:
+def _sort_columns(layout: Layout, level: int, columns: list[Column]) -> Cells:
     def distinct(sides: Bools, scores: Array, weights: Floats | None) -> Cells:
         if weights is None:
             return one_column(*kernels.sorted_cells(sides, scores))
@@ -121,34 +122,13 @@ def _sort_columns(layout: Layout, level: int, columns: list[_Column]) -> Cells:
     return Store(layout, 0, side_by_side([distinct(*column) for column in columns])).at(level)
 
 
-def _indexed(store: Store, longest: int) -> Recent:
-    layout, level, cells = store.layout, store.level, store.cells
-    most = min(16 * longest, 4 * min(layout.budget, _MOST_INDEXED_CELLS))
-    slots = np.zeros((layout.width, 1 << (most.bit_length() - 1)), np.uint16)
-    for c, index in enumerate(slots):
-        kernels.index_cells(cells.column(c).keys, level, index)
-    lasts = layout.ends(cells.keys, level) - 1 if level else cells.keys
-    return Recent(no_cells(layout.width), lasts, slots)
-
-
-def _look_up(store: Store, recent: Recent, rows: Rows) -> tuple[Store, Recent | None]:
-    layout, level, cells = store.layout, store.level, store.cells
-    most = largest(cells.counts) + len(rows.scores)
-    dtype = dtype_for(most if rows.weights is None else float(most))
-    missed, counted, strays = np.empty(len(rows.scores), np.int32), [], []
-    for c, (sides, scores, weights) in enumerate(_columns(rows)):
-        column, at = cells.column(c), slice(None)
-        counts = np.concatenate(column.counts, dtype=dtype)
-        if len(column):
-            known = column.keys, recent.lasts[cells.starts[c] :], level, recent.slots[c]
-            at = missed[: kernels.count_known(sides, scores, weights, *known, counts, missed)]  # type: ignore[assignment]
-        counted.append(one_column(column.keys, counts[: len(column)], counts[len(column) :]))
-        strays.append((sides[at], scores[at], None if weights is None else weights[at]))
-    store = Store(layout, level, side_by_side(counted))
-    misses = sum(len(scores) for _, scores, _ in strays)
-    if misses:
-        recent = recent._replace(cells=recent.cells + _sort_columns(layout, level, strays))
-    # A new index costs about as much as a quarter as many misses as there are cells.
-    if 64 * misses > rows.scores.size or 4 * len(recent.cells) > store.size:
-        return completed(store, recent), None
-    return store, recent
+def _look_up(store: Store, recent: Recent | None, rows: Rows) -> tuple[Store, Recent | None]:
+    layout, level = store.layout, store.level
+    lookup, strays = recent or ((Pages if level else KnownScores).of(store), no_cells(layout.width))
+    store, lookup, missed = lookup.counted(store, _columns(rows))
+    if misses := sum(len(column.scores) for column in missed):
+        strays += _sort_columns(layout, level, missed)
+    # Starting afresh pays only if many rows miss.
+    if 32 * misses > rows.scores.size or 4 * len(strays) > store.size:
+        return completed(store, Recent(lookup, strays)), None
+    return store, Recent(lookup, strays)

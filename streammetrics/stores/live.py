@@ -23,12 +23,12 @@ class LiveTally:
         self.dense = DenseStore.copy_of(tally.store, self.weighted)
         self.rest = tally.holding(Store.empty(tally.layout))
         self.rest.weighted = self.weighted
-        self.added = np.zeros(1, np.int64)
+        self.added = np.zeros(2, np.int64)
         self.roomy = tally.rows < MAX_ROWS // 2  # No run of updates can fill the other half.
 
     @property
     def rows(self) -> int:
-        return self.rest.rows + self.added.item()
+        return self.rest.rows + self.added.item(0)
 
     def lent(self) -> Tally:
         """Return a tally that holds until the next update. Keep only its `frozen()`."""
@@ -36,8 +36,12 @@ class LiveTally:
         tally.rows = self.rows
         return tally
 
+    def close(self) -> None:
+        """Refuse all further rows."""
+        self.added[1] = 1
+
     def takes(self, rows: Rows) -> bool:
-        return self.weighted or rows.weights is None
+        return (self.weighted or rows.weights is None) and not self.added[1]
 
     def adding(self, rows: Rows) -> tuple[Step, Step]:
         """Return the steps that add rows which it `takes`. Only the first can fail."""

@@ -33,6 +33,7 @@ class _Counts(NamedTuple):
     recent: Recent | None = None
     waiting: _Chain = None  # Newest first.
     backlog: int = 0
+    patience: int = _LEAST_BACKLOG  # The backlog up to which there is no need to ask `_patience`.
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
@@ -79,15 +80,13 @@ class Tally(State, kinds=tuple(TASKS)):
 
     @property
     def nbytes(self) -> int:
-        store, outcomes, recent, waiting, _ = self._counts
+        store, outcomes, recent, waiting = self._counts[:4]
         parts = sum(rows.nbytes + _PART_BYTES for rows in _unchained(waiting))
-        return (
-            store.nbytes + outcomes.nbytes + parts + (recent.nbytes(store.level) if recent else 0)
-        )
+        return store.nbytes + outcomes.nbytes + parts + (recent.nbytes if recent else 0)
 
     def _settled(self) -> _Counts:
         counts = self._counts
-        if counts.waiting or (counts.recent and len(counts.recent.cells)):
+        if counts.waiting or (counts.recent and counts.recent.holds_rows):
             counts = self._sorted(counts)
             store = completed(counts.store, counts.recent)
             counts = self._counts = counts if store is counts.store else _Counts(store, counts[1])
@@ -106,31 +105,39 @@ class Tally(State, kinds=tuple(TASKS)):
         store, recent = with_rows(counts.store, counts.recent, rows)
         return _Counts(store, outcomes, recent)
 
-    def plus(self, rows: Rows, alone: bool = False, *, private: bool = False) -> Self:
-        """`private` says that nothing else holds the rows' arrays."""
-        skipped, left_out = self.skipped, self.left_out
-        if rows.skipped is not None:
-            rows, newly_skipped = rows.valid()
-            skipped += newly_skipped
-        length, counts = len(rows.scores), self._counts
+    def plus(self, rows: Rows, alone: bool = False) -> Self:
+        rows, skipped = rows.valid()
+        tally = self.plus_valid(rows, alone, private=False)
+        tally.skipped += skipped
+        if rows.kept is not None:
+            tally.left_out = _sum_of(self.left_out, np.count_nonzero(~rows.kept, axis=0))
+        return tally
+
+    def plus_valid(self, rows: Rows, alone: bool, private: bool) -> Self:
+        """Add rows that leave nothing out. `private` says that nothing else holds their arrays."""
+        length, counts, weighted = len(rows.scores), self._counts, self.weighted
         if self.rows + length > MAX_ROWS:
             check_rows(self.rows + length)
-        if rows.kept is not None:
-            left_out = _sum_of(left_out, np.count_nonzero(~rows.kept, axis=0))
         if length:
-            scores = rows.scores.size or length
+            scores, weighted = rows.scores.size or length, weighted or rows.weights is not None
             if self.settings.exact:
                 counts = self._with_room_for(scores)
-            store, outcomes, recent, waiting, backlog = counts
+            store, outcomes, recent, waiting, backlog, patience = counts
             backlog += scores + _PART_OVERHEAD
-            if backlog > _LEAST_BACKLOG and backlog > _patience(store, outcomes, alone):
+            if backlog > patience and backlog > (patience := _patience(store, outcomes, alone)):
                 counts = self._sorted(_Counts(store, outcomes, recent, (rows, waiting)))
             else:
                 waiting = (rows if private else rows.detached()), waiting
-                counts = _Counts(store, outcomes, recent, waiting, backlog)
-        weighted = self.weighted or (length > 0 and rows.weights is not None)
-        facts = self.rows + length, skipped, weighted, self.rescaled, left_out
-        return type(self)(self.settings, counts, *facts)
+                counts = _Counts(store, outcomes, recent, waiting, backlog, patience)
+        return type(self)(
+            self.settings,
+            counts,
+            self.rows + length,
+            self.skipped,
+            weighted,
+            self.rescaled,
+            self.left_out,
+        )
 
     def _with_room_for(self, scores: int) -> _Counts:
         if self._counts.store.size + self._counts.backlog + scores > MAX_EXACT_SCORES:
