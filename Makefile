@@ -35,7 +35,7 @@ package: $(VENV)/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m package tests/test_package.py
 
 bench: $(VENV)/.installed-bench
-	$(BIN)/python -m pytest benchmarks --benchmark-quiet $(ONLY)
+	$(BIN)/python -m pytest benchmarks $(ONLY)
 
 accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.accuracy

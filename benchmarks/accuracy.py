@@ -3,36 +3,66 @@
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 from sklearn.metrics import average_precision_score, roc_auc_score
 from torchmetrics.functional.classification import binary_auroc
 
 import streammetrics as sm
+from streammetrics.accumulators.base import tally_of
+from streammetrics.binning.levels import GRID
 from tests.support import binary, filled, score_shapes, shared
 
 SEEDS = 5
+DRAWS = 20
 TRIALS = 2000
 
 
+def errors(m, y, s):
+    """The AUC's error, the width of its bounds, and the error of average precision."""
+    auc, precision = roc_auc_score(y, s), average_precision_score(y, s)
+    (low, high), (least, most) = m.roc_auc_bounds(), m.average_precision_bounds()
+    assert low - 1e-14 <= auc <= high + 1e-14
+    assert least - 1e-14 <= precision <= most + 1e-14
+    return np.abs([m.roc_auc() - auc, high - low, m.average_precision() - precision])
+
+
+def text(figures):
+    return " | ".join(f"{figure:.0e}" if figure else "0" for figure in figures)
+
+
+def kept_as(m):
+    return {0: "exact", GRID: "grid"}.get(tally_of(m).store.level, "finer")
+
+
 def shapes():
-    print("| Shape | AUC error | AUC bounds' width | AP error | torchmetrics' AUC error |")
-    print("|---|---|---|---|---|")
+    print("| Shape | Cells | AUC error | AUC bounds' width | AP error | torchmetrics' AUC error |")
+    print("|---|---|---|---|---|---|")
+    largest = 0
     for name in score_shapes().SHAPES:
-        errors = []
+        found = []
         for seed in range(SEEDS):
             y, s = score_shapes().draw(name, seed=seed)
-            m, auc, precision = binary(y, s), roc_auc_score(y, s), average_precision_score(y, s)
-            (low, high), (least, most) = m.roc_auc_bounds(), m.average_precision_bounds()
-            assert low <= auc <= high
-            assert least <= precision <= most
+            m = binary(y, s)
+            largest = max(largest, m.nbytes)
             peer = binary_auroc(torch.tensor(s), torch.tensor(y).long(), thresholds=200).item()
-            errors.append(
-                [m.roc_auc() - auc, high - low, m.average_precision() - precision, peer - auc]
-            )
-        print(
-            f"| {name} |", " | ".join(f"{error:.0e}" for error in np.abs(errors).max(axis=0)), "|"
-        )
+            found.append([*errors(m, y, s), abs(peer - roc_auc_score(y, s))])
+        print(f"| `{name}` | {kept_as(m)} | {text(np.max(found, axis=0))} |")
+    print(f"\nThe largest took {largest / 1e6:.1f} MB")
+
+
+def offsets():
+    """Normal scores of any sign and scale, by how many deviations they lie from zero."""
+    print("\n| Deviations from zero | AUC error | AP error |\n|---|---|---|")
+    rng = np.random.default_rng(0)
+    for low, high in [(0, 1), (1, 4), (4, 100), (100, 1e12)]:
+        found = []
+        for _ in range(DRAWS):
+            y, scale = rng.random(1_000_000) < 0.1, 10 ** rng.uniform(-6, 12)
+            offset = rng.uniform(low, high) if high < 100 else low * (high / low) ** rng.random()
+            s = scale * rng.normal(rng.choice([-1, 1]) * offset + 1.3 * y)
+            found.append(errors(binary(y, s), y, s)[::2])
+        print(f"| {low:g} to {high:g} | {text(np.max(found, axis=0))} |")
 
 
 def real_scores():
@@ -53,21 +83,19 @@ def real_scores():
         "CIFAR-10": (np.eye(10)[array("cifar10_resnet20_targets")], softmax(logits, axis=1)),
         "ECG": (pd.read_csv(shared("data/ecg_gold_standard.csv")), array("ecg_model_1")),
     }
-    print("\n| Scores | Rows | AUC error | AUC bounds' width | AP error |\n|---|---|---|---|---|")
+    right = logits.argmax(1) == array("cifar10_resnet20_targets")
+    files["CIFAR-10 energies"] = right, 1000 * logsumexp(logits / 1000, axis=1)
+    print("\n| Scores | Rows | Cells | AUC error | AUC bounds' width | AP error |")
+    print("|---|---|---|---|---|---|")
     for name, (y, s) in files.items():
         m = binary(y, s) if s.ndim == 1 else filled(sm.MultilabelMetrics(s.shape[1]), y, s)
-        errors = (
-            m.roc_auc() - roc_auc_score(y, s),
-            np.ptp(m.roc_auc_bounds()),
-            m.average_precision() - average_precision_score(y, s),
-        )
-        print(f"| {name} | {m.count:,} |", " | ".join(f"{abs(e):.0e}" for e in errors), "|")
+        print(f"| {name} | {m.count:,} | {kept_as(m)} | {text(errors(m, y, s))} |")
 
 
 def coverage():
     rng, hits = np.random.default_rng(1), []
     auc, better = norm.cdf(np.array([1, 1.1]) / np.sqrt(2))
-    template = sm.BinaryMetrics(bins=sm.Bins.auto(16))
+    template = sm.BinaryMetrics()
     for trial in range(TRIALS):
         y = rng.random(2000) < 0.3
         noise = rng.multivariate_normal([0, 0], [[1, 0.95], [0.95, 1]], 2000)
@@ -111,6 +139,7 @@ def estimates():
 
 if __name__ == "__main__":
     shapes()
+    offsets()
     real_scores()
     coverage()
     estimates()

@@ -1,5 +1,7 @@
-"""Runs races with pytest-benchmark, and prints every figure as a Markdown table at the end."""
+"""Runs races, and prints every figure as a Markdown table at the end."""
 
+import math
+import timeit
 from collections import defaultdict
 
 import pytest
@@ -15,17 +17,23 @@ def figure():
 
 
 @pytest.fixture
-def timed(benchmark):
-    def timed(race, contender, work):
-        work()
-        benchmark.group = race
-        benchmark(work)
-        BEST[race][contender] = min(benchmark.stats["min"], BEST[race].get(contender, float("inf")))
+def race():
+    """Keep each contender's best time. They take turns, so a slow spell of the host hits them all.
 
-    return timed
+    One run of a contender makes `calls` calls of the work that is named.
+    """
+
+    def race(name, contenders, turns, calls=1):
+        for work in contenders.values():
+            work()
+        for contender, work in [*contenders.items()] * turns:
+            seconds = timeit.timeit(work, number=1) / calls
+            BEST[name][contender] = min(seconds, BEST[name].get(contender, math.inf))
+
+    return race
 
 
-def _duration(seconds):
+def duration(seconds):
     unit, size = next(
         u for u in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("µs", 0)] if seconds >= u[1]
     )
@@ -35,11 +43,11 @@ def _duration(seconds):
 def pytest_terminal_summary(terminalreporter):
     write = terminalreporter.write_line
     write("\n| Work | Contender | Best time | Against the first |\n|---|---|---|---|")
-    for race, times in BEST.items():
+    for work, times in BEST.items():
         first = next(iter(times.values()))
         for i, (contender, seconds) in enumerate(times.items()):
             ratio = f"{seconds / first:.3g}x" if i else ""
-            write(f"| {'' if i else race} | {contender} | {_duration(seconds)} | {ratio} |")
+            write(f"| {'' if i else work} | {contender} | {duration(seconds)} | {ratio} |")
     write("\n| Measurement | Result |\n|---|---|")
     for name, value in FIGURES:
         write(f"| {name} | {value} |")

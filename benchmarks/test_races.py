@@ -1,6 +1,6 @@
-"""In-process work beside its peers. Contenders take turns, so a slow spell hits them all."""
+"""Streams too long to be exact, beside the peers that bin."""
 
-from functools import lru_cache, partial
+from functools import partial
 
 import fast_histogram
 import numba
@@ -9,13 +9,13 @@ import pytest
 import river.metrics
 import torch
 import torcheval.metrics
-from sklearn.metrics import roc_auc_score
 from torchmetrics import classification
 
 import streammetrics as sm
 from benchmarks.rows import binary_rows
 
-TURNS = 3
+BATCHES = 6
+SINGLE_ROWS = 20_480
 OURS = "streammetrics"
 
 
@@ -63,33 +63,38 @@ def large_batch():
     }
 
 
-def tensors(rows):
-    y, s = binary_rows(rows)
-    y, s = torch.tensor(y).long(), torch.tensor(s)
-    return {
-        OURS: partial(sm.BinaryMetrics().update, y, s),
-        "torcheval BinaryBinnedAUPRC": partial(
-            torcheval.metrics.BinaryBinnedAUPRC(threshold=200).update, s, y
-        ),
-        "torchmetrics BinaryAUROC": partial(
-            classification.BinaryAUROC(thresholds=200).update, s, y
-        ),
-        "scikit-learn roc_auc_score": partial(roc_auc_score, y.numpy(), s.numpy()),
+def full():
+    metrics = sm.BinaryMetrics()
+    metrics.update(*binary_rows(1_000_000, seed=1))
+    return metrics
+
+
+def in_turn(add, batches, scores_first=False):
+    """A batch that is repeated finds its cells in the cache, so one run takes several."""
+    batches = [batch[::-1] if scores_first else batch for batch in batches]
+    return lambda: [add(*batch) for batch in batches]
+
+
+def tensors(rows, batches):
+    y, s = binary_rows(rows * batches)
+    parts = list(zip(torch.tensor(y).long().split(rows), torch.tensor(s).split(rows), strict=True))
+    peers = {
+        "torcheval BinaryBinnedAUPRC": torcheval.metrics.BinaryBinnedAUPRC(threshold=200),
+        "torchmetrics BinaryAUROC": classification.BinaryAUROC(thresholds=200),
+    }
+    return {OURS: in_turn(full().update, parts)} | {
+        name: in_turn(peer.update, parts, scores_first=True) for name, peer in peers.items()
     }
 
 
 def single_rows():
-    y, s = binary_rows(1000)
+    y, s = binary_rows(SINGLE_ROWS)
     rows = list(zip(y.astype(bool).tolist(), s.tolist(), strict=True))
-
-    def each(add):
-        return lambda: [add(label, score) for label, score in rows]
-
     return {
-        OURS: each(sm.BinaryMetrics().update),
-        "river ROCAUC": each(river.metrics.ROCAUC().update),
-        "ours, Window": each(sm.Window(sm.BinaryMetrics()).update),
-        "ours, Decay": each(sm.Decay(sm.BinaryMetrics()).update),
+        OURS: in_turn(full().update, rows),
+        "river ROCAUC": in_turn(river.metrics.ROCAUC().update, rows),
+        "ours, Window": in_turn(sm.Window(sm.BinaryMetrics()).update, rows),
+        "ours, Decay": in_turn(sm.Decay(sm.BinaryMetrics()).update, rows),
     }
 
 
@@ -100,25 +105,25 @@ def class_rows(classes, rows, seed=0):
 
 
 def multiclass(classes, rows):
-    y, s = class_rows(classes, rows)
+    batches = [class_rows(classes, rows, seed) for seed in range(BATCHES)]
     peer = torcheval.metrics.MulticlassBinnedAUPRC(
         num_classes=classes, threshold=200, optimization="memory"
     )
     return {
-        OURS: partial(sm.MulticlassMetrics(classes).update, y, s),
-        "torcheval MulticlassBinnedAUPRC": partial(peer.update, s, y),
+        OURS: in_turn(sm.MulticlassMetrics(classes).update, batches),
+        "torcheval MulticlassBinnedAUPRC": in_turn(peer.update, batches, scores_first=True),
     }
 
 
 def read_auc():
-    (y, s), metrics = binary_rows(10_000_000), sm.BinaryMetrics()
-    metrics.update(y, s)
-    full = sm.BinaryMetrics()
-    full.update(np.arange(len(full.bins.edges)) % 2, full.bins.edges)
+    metrics, crowded, exact = sm.BinaryMetrics(), full(), sm.BinaryMetrics()
+    metrics.update(*binary_rows(10_000_000))
+    crowded.update(np.arange(len(crowded.bins.edges)) % 2, crowded.bins.edges)
+    exact.update(*binary_rows(65_000))
     return {
-        "streammetrics, after 10,000,000 rows": metrics.roc_auc,
-        "ours, every bin occupied": full.roc_auc,
-        "scikit-learn on 100 rows": partial(roc_auc_score, y[:100], s[:100]),
+        "after 10,000,000 rows": metrics.roc_auc,
+        "with every bin occupied": crowded.roc_auc,
+        "of 65,000 exact scores": exact.roc_auc,
     }
 
 
@@ -140,53 +145,32 @@ def compute_many_classes():
 
 
 def read_window():
-    y, s = binary_rows(6_000_000)
-    window = sm.Window(sm.BinaryMetrics())
-    window.update(y, s, time=np.linspace(0, 3599, len(y)))
+    def add_and_read(rows):
+        window = sm.Window(sm.BinaryMetrics())
+        window.update(*binary_rows(60 * rows), time=np.linspace(0, 3599, 60 * rows))
+        return lambda: (window.update(1, 0.5, time=3599), window.view(3599).roc_auc())
 
-    def add_and_read():
-        window.update(1, 0.5, time=3599)
-        return window.view(3599).roc_auc()
-
-    return {
-        OURS: add_and_read,
-        "scikit-learn on 10,000 rows": partial(roc_auc_score, y[:10_000], s[:10_000]),
-    }
+    return {f"of {rows:,} rows each": add_and_read(rows) for rows in (100_000, 4000, 1000)}
 
 
+# How to build each race's contenders, their turns, and the calls in one run.
 RACES = {
-    "10,000,000 float32 rows": (large_batch, 12),
-    "1,000,000 rows as tensors": (partial(tensors, 1_000_000), 4),
-    "256 rows as tensors": (partial(tensors, 256), 4),
-    "1,000 single rows": (single_rows, 4),
-    "10 classes, 16,384 rows": (partial(multiclass, 10, 16_384), 2),
-    "100 classes, 4,096 rows": (partial(multiclass, 100, 4096), 2),
-    "1,000 classes, 1,024 rows": (partial(multiclass, 1000, 1024), 2),
-    "roc_auc()": (read_auc, 3),
-    "compute() at 1,000 classes": (compute_many_classes, 2),
-    "AUC of 60 steps of 100,000 rows": (read_window, 2),
+    "10,000,000 float32 rows": (large_batch, 20, 1),
+    "1,000,000 rows as tensors": (partial(tensors, 1_000_000, 4), 4, 4),
+    "256 rows as tensors": (partial(tensors, 256, 200), 15, 200),
+    "One row": (single_rows, 15, SINGLE_ROWS),
+    "10 classes, 16,384 rows": (partial(multiclass, 10, 16_384), 15, BATCHES),
+    "100 classes, 4,096 rows": (partial(multiclass, 100, 4096), 15, BATCHES),
+    "1,000 classes, 1,024 rows": (partial(multiclass, 1000, 1024), 15, BATCHES),
+    "roc_auc()": (read_auc, 500, 1),
+    "compute() at 1,000 classes": (compute_many_classes, 30, 1),
+    "AUC of 60 steps": (read_window, 30, 1),
 }
 
 
-@lru_cache(maxsize=1)
-def contenders(race):
-    build, size = RACES[race]
-    built = list(build().items())
-    assert len(built) == size
-    return built
-
-
-@pytest.mark.benchmark(max_time=0.4, min_rounds=2)
-@pytest.mark.parametrize(
-    ("race", "turn", "place"),
-    [
-        (race, turn, place)
-        for race, (_, size) in RACES.items()
-        for turn in range(TURNS)
-        for place in range(size)
-    ],
-)
-def test_race(timed, race, turn, place):
+@pytest.mark.parametrize("name", RACES)
+def test_race(race, name):
     torch.set_num_threads(1)
     sm.set_max_threads(1)
-    timed(race, *contenders(race)[place])
+    build, turns, calls = RACES[name]
+    race(name, build(), turns, calls)

@@ -1,4 +1,4 @@
-"""Score held-out digits in two processes, merge their shards, and compare with scikit-learn."""
+"""Merge two workers' shards and compare with scikit-learn; then outgrow the exact store."""
 
 import multiprocessing
 import sys
@@ -24,6 +24,33 @@ def evaluate(model, images, labels, shard):
     metrics.save(shard)
 
 
+def beside_scikit_learn(metrics, labels, scores):
+    bounds = "" if metrics.is_exact else "  Bounds"
+    print(f"{'':18}{'streammetrics':>16}{'scikit-learn':>16}{bounds}")
+    for title, name, oracle in [
+        ("ROC AUC", "roc_auc", roc_auc_score),
+        ("Average precision", "average_precision", average_precision_score),
+    ]:
+        low, high = getattr(metrics, f"{name}_bounds")()
+        bounds = "" if metrics.is_exact else f"  {low:.6f} to {high:.6f}"
+        print(f"{title:18}{getattr(metrics, name)():16.12f}{oracle(labels, scores):16.12f}{bounds}")
+
+
+def long_stream():
+    """Energies: a narrow range far from 0 and 1, where fixed bins would give an AUC of 0.5."""
+    rng = np.random.default_rng(0)
+    labels = rng.random(2_000_000) < 0.1
+    scores = rng.normal(2302.6 + 0.0026 * labels, 0.002)
+    metrics = sm.BinaryMetrics()
+    for batch in zip(np.split(labels, 200), np.split(scores, 200), strict=True):
+        metrics.update(*batch)
+    print(
+        f"\nA stream of {metrics.count:,} distinct scores near 2302.6: is_exact is "
+        f"{metrics.is_exact}, and it takes {metrics.nbytes / 1e6:.1f} MB."
+    )
+    beside_scikit_learn(metrics, labels, scores)
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     images, digits = load_digits(return_X_y=True)
@@ -42,14 +69,10 @@ def main(folder):
 
     scores = model.decision_function(test_x)
     print("Is it a 5? Merged from two workers:", merged.summary(), "", sep="\n")
-    print(f"{'':18}{'streammetrics':>14}{'scikit-learn':>14}")
-    for name, ours, exact in [
-        ("ROC AUC", merged.roc_auc(), roc_auc_score(test_y, scores)),
-        ("Average precision", merged.average_precision(), average_precision_score(test_y, scores)),
-    ]:
-        print(f"{name:18}{ours:14.6f}{exact:14.6f}")
+    beside_scikit_learn(merged, test_y, scores)
     write_report(merged, folder / "report.html", title="Is it a 5?")
     print(f"\nThe report is in {folder / 'report.html'}")
+    long_stream()
 
 
 if __name__ == "__main__":

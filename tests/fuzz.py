@@ -63,7 +63,7 @@ def run(rounds):
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (in_use + 2**29,) * 2)
     rng, refused = random.Random(0), 0
-    for path in sorted(Path(__file__).with_name("format_1").glob("*.npz")):
+    for path in sorted(Path(__file__).parent.glob("format_*/*.npz")):
         data = path.read_bytes()
         intact = sm.from_bytes(data).to_bytes()
         for damage in [damaged_bytes, lying_content] * rounds:

@@ -8,7 +8,7 @@ from torch import distributed
 
 import streammetrics as sm
 from streammetrics.integrations.torch import TorchMetric, all_reduce
-from tests.support import KINDS, assert_close, binary, blank, draw, filled
+from tests.support import KINDS, assert_close, binary, blank, cells, draw, filled
 
 
 def check(rank):
@@ -17,6 +17,7 @@ def check(rank):
         y, s = draw(kind)
         local = filled(blank(kind), y[mine], s[mine])
         assert all_reduce(local) == all_reduce(local) == filled(blank(kind), y, s)
+        assert cells(all_reduce(local)) == cells(filled(blank(kind), y, s))
         assert local.count == len(y[mine])
 
     y, s = map(torch.tensor, draw())

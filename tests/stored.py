@@ -22,6 +22,12 @@ TIME = 1_700_000_000 + 15 * ROW
 KEYS = ["de", 7, None, datetime.date(2024, 2, 29), ("a", 1)] * 8
 
 
+class Named(sm.BinaryMetrics):
+    def __init__(self, name):
+        super().__init__(thresholds=[0.3])
+        self.name, self.notes = name, []
+
+
 def _join():
     join = sm.LabelJoin(sm.Segments(sm.Window(sm.BinaryMetrics())), ttl=900, default_label=0)
     join.predict(ROW, S, time=TIME, key=KEYS)
@@ -49,6 +55,8 @@ def examples():
             np.stack([Y, 1 - Y, ROW % 3 - 1], axis=1),
             MATRIX,
         ),
+        "always_exact": filled(sm.BinaryMetrics(exact=True), Y, S - 0.5),
+        "in_between": filled(sm.Window(sm.ScoreHistogram()), 700 + np.arange(5000) / 2**20, time=0),
         "scores": filled(sm.ScoreHistogram(), S),
         "segments": filled(sm.Segments(sm.BinaryMetrics(), max_segments=4), Y, S, key=KEYS),
         "window": filled(sm.Window(sm.BinaryMetrics(), span=300), Y, S, time=TIME),
@@ -97,6 +105,7 @@ def write(folder):
     states = examples()
     writers = {f"{name}.npz": state.save for name, state in states.items()} | {
         "binary.pickle": lambda path: path.write_bytes(pickle.dumps(states["binary"])),
+        "subclass.pickle": lambda path: path.write_bytes(pickle.dumps(filled(Named("a"), Y, S))),
         "results.pickle": lambda path: path.write_bytes(pickle.dumps(results())),
         "state_dict.pt": lambda path: torch.save(states["window"].state_dict(), path),
         "checkpoint.pt": lambda path: torch.save(torch_model().state_dict(), path),
@@ -110,4 +119,6 @@ def write(folder):
 
 
 if __name__ == "__main__":
+    from tests.stored import write  # So that pickles name this module, and not __main__.
+
     write(Path(sys.argv[1]))

@@ -88,9 +88,10 @@ def test_the_grids_of_format_1_never_change():
 
 
 def test_memory_limits():
-    assert sm.BinaryMetrics().nbytes <= 1_000_000
-    for classes in (2, 64, 65, 128, 129, 256, 257, 512, 513, 1000):
-        assert sm.MulticlassMetrics(classes).nbytes <= 64_000_000
+    for classes in (1, 2, 64, 65, 128, 129, 256, 257, 512, 513, 1000):
+        m, scores = sm.MultilabelMetrics(classes, exact=False), np.ones((8000, classes))
+        m.update(scores, scores)
+        assert 16 * classes * len(m.bins) <= m.nbytes <= min(classes, 64) * 1_000_000
 
 
 def test_uniform_edges_are_the_decimals_that_people_type():
@@ -115,6 +116,7 @@ def test_bins_are_values():
         (lambda: sm.Bins.from_edges([]), "flat list"),
         (lambda: sm.Bins.from_edges([1, 1]), "edge 1 is 1"),
         (lambda: sm.Bins.from_edges([0, np.nan]), "edge 1 is nan"),
+        (lambda: sm.BinaryMetrics(exact="yes"), "True, False or None"),
         (lambda: sm.BinaryMetrics(bins=200), "Bins.uniform"),
         (lambda: sm.BinaryMetrics(thresholds=[np.nan]), "finite"),
         (lambda: sm.BinaryMetrics(on_invalid="ignore"), "'raise' or 'skip'"),
@@ -130,3 +132,9 @@ def test_bins_are_values():
 def test_bad_settings(build, cause):
     with pytest.raises(ValueError, match=cause):
         build()
+
+
+@pytest.mark.parametrize("slip", [100, [0.1, 0.5], (0, 1), "auto"])
+def test_calling_bins_itself_names_the_builders(slip):
+    with pytest.raises(TypeError, match=r"Bins\.uniform"):
+        sm.Bins(slip)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
+from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
 from streammetrics.cli import main
@@ -402,3 +403,29 @@ def test_a_difference_that_binning_could_explain_is_flagged(run):
 def test_crossed_multilabel_columns_are_refused(run):
     write("a,b,p_a,p_b\n1,0,1,0")
     assert "order" in run("eval", "rows.csv", "--label", "a,b", "--class-scores", "p_b,p_a").err
+
+
+def test_exact_while_it_fits_and_on_request(run):
+    rng = np.random.default_rng(0)
+    y = rng.random(240_000) < 0.5
+    s = np.append(5000 + 1e-10 * rng.normal(y[:100_000]), 10 ** rng.uniform(-6, 6, 140_000))
+    rows = pd.DataFrame({"label": y, "model score": s, "half": np.arange(240_000) % 2})
+    for length, options, exact in [
+        (60_000, [], True),
+        (None, [], False),
+        (None, ["--exact"], True),
+    ]:
+        file = write(rows[:length].to_parquet())
+        found = parsed(run("eval", file, *BINARY, "--by", "half", "--json", *options))
+        assert [found["exact"], found["segments"][0]["exact"]] == [exact] * 2
+        assert (
+            found["roc_auc"] == approx(roc_auc_score(y[:length], s[:length]), abs=1e-12)
+        ) == exact
+        notes = " ".join(found["notes"])
+        assert ["--exact" in notes, "2 of the segments" in notes] == [not exact] * 2
+
+
+def test_require_takes_any_read_out(run):
+    found = parsed(run("eval", write(CLEAN), *BINARY, "--require", "ks>0.1", "--json"))
+    assert found["ks"] == binary(Y, S).ks()
+    assert run("eval", "rows.csv", *BINARY, "--require", "mcc>0.99").code == 3

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import streammetrics as sm
-from tests.support import assert_close, binary, blank, draw, filled, program
+from tests.support import assert_close, binary, blank, cells, draw, filled, program
 
 (Y, S), (CLASS, PROBABILITIES), (TAGS, TAG_SCORES) = (
     draw(kind, 3000) for kind in ("binary", "multiclass", "multilabel")
@@ -87,6 +87,13 @@ def test_binary_with_weights_and_empty_partitions(engine):
     assert_close(accumulate(frame, template, **columns, weight="w"), binary(Y, S, ROWS.w))
     assert accumulate(frame[frame["row"] < 10], template, **columns) == binary(Y[:10], S[:10])
     assert accumulate(frame[frame["row"] < 0], template, **columns) == template.empty()
+
+
+def test_partitions_merge_to_the_exact_cells(engine):
+    accumulate, frame = engine
+    for exact in (None, True):
+        found = accumulate(frame, sm.BinaryMetrics(exact=exact), label="label", score="s")
+        assert (found.is_exact, cells(found)) == (True, cells(binary(Y, S)))
 
 
 def test_multiclass_and_multilabel(engine):

@@ -66,8 +66,11 @@ def example(name, folder):
 
 
 def test_the_demo_agrees_with_scikit_learn(tmp_path):
-    ours, exact = re.findall(r"ROC AUC +(\S+) +(\S+)\n", example("demo", tmp_path))[-1]
-    assert float(ours) == pytest.approx(float(exact), abs=1e-4)
+    figures = re.findall(
+        r"(\d\.\d{12}) +(\d\.\d{12})(?: +(\S+) to (\S+))?\n", example("demo", tmp_path)
+    )
+    assert [(ours == exact, low) for ours, exact, low, _ in figures[:2]] == [(True, "")] * 2
+    assert [low <= exact <= high for _, exact, low, high in figures[2:]] == [True] * 2
     assert "Is it a 5?" in (tmp_path / "build/demo/report.html").read_text()
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
+from streammetrics.accumulators import binary_counting
 from streammetrics.threads import usable_threads
-from tests.support import ROOT, draw, grid_counts, python
+from tests.support import ROOT, bin_of, binary, draw, grid_counts, python
 
 FIRST_USE = """
     import sys, numpy as np, streammetrics as sm
@@ -96,6 +97,70 @@ def test_processes_that_compile_at_once_and_a_crossed_cache(tmp_path):
     one, other = sorted(tmp_path.rglob("binary.sift_binary*.nbc"))[:2]
     other.write_bytes(one.read_bytes())
     assert [first_use("f4"), first_use("f8")] == ["1.0"] * 2
+
+
+EVERY_KERNEL = """
+    import sys, numpy as np, streammetrics as sm
+    from tests.support import binary, blank, draw, filled
+    y, s = draw(rows=200_000)
+    models = [binary(y, scores) for scores in (s, s.round(2), s + 700)]
+    models.append(filled(blank("multiclass", from_logits=True), *draw("multiclass")))
+    print([m.compute() for m in models])
+"""
+
+
+def test_numba_with_its_compiler_turned_off(tmp_path):
+    environment = {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    assert python(EVERY_KERNEL, timeout=300, **environment) == python(EVERY_KERNEL, timeout=300)
+
+
+def test_a_truncated_cache_is_rebuilt(tmp_path):
+    for damaged in ("nothing", "*.nbi", "*.nbc"):
+        for path in tmp_path.rglob(damaged):
+            path.write_bytes(path.read_bytes()[:60])
+        assert python(FIRST_USE, "f4", NUMBA_CACHE_DIR=str(tmp_path)).split()[0] == "1.0"
+        assert min(path.stat().st_size for path in tmp_path.rglob("*.nb?")) > 60
+
+
+def test_a_cache_of_another_version_is_not_used(tmp_path):
+    """Numba's own check looks at the file of the kernel, which here stays as it is."""
+    install = tmp_path / "site" / "streammetrics"
+    shutil.copytree(ROOT / "streammetrics", install, ignore=shutil.ignore_patterns("__pycache__"))
+    code = """
+        import numpy as np, streammetrics as sm
+        m = sm.BinaryMetrics(on_invalid="skip")
+        m.update(np.ones(2), np.ones(2), sample_weight=np.array([1.0, 5.0]))
+        print(m.count)
+    """
+    source, there = (install / "limits.py").read_text(), {"PYTHONPATH": str(install.parent)}
+    for most, counted in [("1e250", "2"), ("2.0", "1")]:
+        (install / "limits.py").write_text(source.replace("1e250", most))
+        assert python(code, PYTHONSAFEPATH="1", **there).strip() == counted
+
+
+def test_flush_to_zero_changes_no_cell_and_no_threshold():
+    code = """
+        import sys, numpy as np, torch
+        s = np.append(np.linspace(-1, 2, 90_000), [0.1, 0.1001, 0.0, -0.0, 1e-300, -1e-300])
+        torch.set_flush_denormal(sys.argv[1] == "on")
+        import streammetrics as sm
+        from tests.support import binary, cells
+        for scores in (s, s[-50:], s.astype("f4"), 0.1 + s * 1e-4):
+            for exact in (None, False):
+                m = binary(np.ones(len(scores)), scores, exact=exact, thresholds=[0.1001, 0])
+                print(hash(str(cells(m))), m.confusion(), m.confusion(0), m.confusion(0.1))
+    """
+    assert python(code, "on", PYTHONHASHSEED="0") == python(code, "off", PYTHONHASHSEED="0")
+
+
+def test_many_threads_count_each_block_once(monkeypatch):
+    monkeypatch.setattr(binary_counting, "usable_threads", lambda: 8)
+    monkeypatch.setattr(binary_counting, "_ROWS_PER_THREAD", 1000)
+    monkeypatch.setattr(binary_counting, "_ROWS_PER_TURN", 7)
+    y, s = draw(rows=100_000)
+    m = binary(y, s, bins=sm.Bins.uniform(4))
+    expected = np.bincount(bin_of(m, s) + 6 * y, minlength=12)
+    assert (m.count, grid_counts(m).ravel().tolist()) == (100_000, expected.tolist())
 
 
 def test_threads_follow_affinity_and_caps(monkeypatch):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streammetrics as sm
+from tests.stored import Named
 from tests.support import KINDS, assert_close, binary, blank, draw, filled
 
 
@@ -100,3 +101,12 @@ def test_counts_cannot_wrap():
 def test_merging_nothing_says_so():
     with pytest.raises(ValueError, match="nothing to merge"):
         sm.merge([])
+
+
+def test_a_subclass_keeps_its_attributes():
+    m = filled(Named("fraud"), *draw())
+    twins = [m.copy(), m + m.empty(), sum([m]), copy.deepcopy(m), pickle.loads(pickle.dumps(m))]
+    twins += [filled(sm.Segments(m), *draw(), key=1)[1], filled(sm.Window(m), *draw()).view()]
+    assert [(type(twin), twin.name, twin) for twin in twins] == [(Named, "fraud", m)] * 7
+    assert copy.deepcopy(m).notes is not m.notes
+    assert type(sm.from_bytes(m.to_bytes())) is sm.BinaryMetrics

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import pickle
 import zipfile
 
@@ -8,8 +9,8 @@ import pytest
 import torch
 
 import streammetrics as sm
-from tests.stored import ROW, Y, examples
-from tests.support import ROOT, binary, draw, python
+from tests.stored import ROW, Named, Y, examples
+from tests.support import ROOT, binary, cells, draw, filled, python
 
 EXAMPLES = examples()
 FORMAT_1 = ROOT / "tests" / "format_1"
@@ -36,13 +37,38 @@ def test_round_trips(name, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["shard"]
 
 
+@pytest.mark.parametrize("name", [path.stem for path in FORMAT_1.glob("*.npz")])
+def test_format_1_opens_on_the_grid_and_merges_with_new_rows(name):
+    old, new = sm.load(FORMAT_1 / f"{name}.npz"), EXAMPLES[name]
+    assert_same(old, new)
+    if name != "join":
+        assert not old.is_exact
+        assert cells(old + new) == cells(new + old) == cells(old + old)
+
+
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_format_1_still_opens(name):
-    assert_same(sm.load(FORMAT_1 / f"{name}.npz"), EXAMPLES[name])
+def test_format_2_opens_with_its_cells(name):
+    old, new = sm.load(ROOT / "tests" / "format_2" / f"{name}.npz"), EXAMPLES[name]
+    assert_same(old, new)
+    assert cells(getattr(old, "target", old)) == cells(getattr(new, "target", new))
 
 
-def test_a_pickle_of_format_1_still_opens():
-    assert pickle.loads((FORMAT_1 / "binary.pickle").read_bytes()) == EXAMPLES["binary"]
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_pickle_still_opens(version):
+    stored = (ROOT / "tests" / f"format_{version}" / "binary.pickle").read_bytes()
+    assert pickle.loads(stored) == EXAMPLES["binary"]
+
+
+def test_a_pickled_subclass_still_opens():
+    old = pickle.loads((ROOT / "tests" / "format_2" / "subclass.pickle").read_bytes())
+    assert (type(old), old.name, old.count) == (Named, "a", 40)
+
+
+def test_default_bins_of_format_1_warn_and_start_exact_again():
+    old = sm.load(FORMAT_1 / "binary.npz")
+    with pytest.warns(sm.BinningWarning):
+        filled(old, *draw()[:1], 700 + draw()[1]).roc_auc()
+    assert filled(old.empty(), *draw()).is_exact
 
 
 @pytest.mark.parametrize("name", sorted(set(EXAMPLES) - {"join"}))
@@ -84,6 +110,9 @@ BAD_FILES = {
     "inflated": (lambda: rewritten(counts=lambda a: a + 1), "do not add up"),
     "far cell": (lambda: rewritten(gaps=lambda a: a.astype(int) + 2**62), "out of range"),
     "short": (lambda: rewritten(gaps=lambda a: a[1:]), "end early"),
+    "unsorted": (lambda: rewritten(keys=lambda a: a * np.sign(a[0] - 2 * a)), "out of order"),
+    "NaN": (lambda: rewritten(keys=lambda a: np.append(-(0x7FF8 << 48), a[1:])), "not a number"),
+    "level": (lambda: rewritten(levels=lambda a: a + 40), "not of its level"),
     "pickle": (lambda: rewritten(counts=lambda a: a.astype(object)), "does not hold"),
     "lying shape": (with_lying_shape, "does not hold"),
     "bomb": (lambda: rewritten(gaps=lambda a: np.zeros(50_000_000, np.uint8)), "oversized"),
@@ -112,12 +141,12 @@ def test_a_shard_that_compresses_like_a_bomb_still_opens():
     assert sm.from_bytes(m.to_bytes()) == m
 
 
-@pytest.mark.parametrize("rounds", [400, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rounds", [200, pytest.param(10_000, marks=pytest.mark.slow)])
 def test_fuzzed_shards_are_refused_or_right(rounds):
     refused = python(
         "import sys; from tests.fuzz import run; run(int(sys.argv[1]))", rounds, timeout=3000
     )
-    assert int(refused) > 10 * rounds
+    assert int(refused) > 20 * rounds
 
 
 def test_a_full_disk_leaves_the_earlier_file(tmp_path):
@@ -140,14 +169,26 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path):
     assert [sm.load(path) for path in tmp_path.iterdir()] == [earlier]
 
 
+def test_save_syncs_the_file_and_then_its_folder(tmp_path, monkeypatch):
+    synced, sync, path = [], os.fsync, tmp_path / "shard.npz"
+
+    def spy(descriptor):
+        synced.append((os.fstat(descriptor).st_ino, path.exists()))
+        sync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", spy)
+    binary(*draw()).save(path)
+    assert synced == [(path.stat().st_ino, False), (tmp_path.stat().st_ino, True)]
+
+
 def test_loading_and_merging_never_import_numba():
     printed = python(
         """
         import pathlib, sys, streammetrics as sm
-        for path in pathlib.Path(sys.argv[1]).glob("[!j]*.npz"):
+        for path in pathlib.Path(sys.argv[1]).glob("format_*/[!j]*.npz"):
             sm.merge([sm.load(path)] * 3).to_bytes()
         print("numba" in sys.modules)
         """,
-        FORMAT_1,
+        ROOT / "tests",
     )
     assert printed == "False\n"

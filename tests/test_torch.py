@@ -120,6 +120,13 @@ def test_a_bad_batch_on_a_device_is_dropped_whole_and_raises_at_the_next_read(de
     assert metric.local == WHOLE + WHOLE
 
 
+def test_counts_from_a_device_are_binned_and_say_so():
+    metric = by_tensors(sm.BinaryMetrics(), "cpu", Y, S + 700)
+    assert not metric.local.is_exact
+    with pytest.warns(sm.BinningWarning):
+        metric.compute()
+
+
 def test_compute_is_one_scalar_tensor():
     for readout, expected in [
         ("f1", WHOLE.confusion().f1),
@@ -133,12 +140,11 @@ def test_compute_is_one_scalar_tensor():
 
 def test_forward_returns_the_batch_value_keeps_the_state_and_survives_a_bad_batch():
     metric = filled(TorchMetric(sm.BinaryMetrics()), S[:100], Y[:100])
-    counts = metric.local
     assert metric(S[100:], Y[100:]).item() == binary(Y[100:], S[100:]).roc_auc()
     with pytest.raises(ValueError, match="nan"):
         metric(S * torch.nan, Y)
     assert metric.local == WHOLE
-    assert metric.local is counts
+    assert metric.local.is_exact
 
 
 def test_a_collection_shares_only_equal_streams_and_counts_each_batch_once():

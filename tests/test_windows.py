@@ -52,7 +52,7 @@ def test_a_wild_time_wipes_nothing(timed, wild):
     assert strict == before
     lenient = filled(timed(sm.BinaryMetrics(on_invalid="skip")), *draw())
     lenient.update([0, 1], [0.1, 0.9], time=[time.time(), wild])
-    assert (lenient.view().count, lenient.skipped) == (501, 1)
+    assert (lenient.view().count, lenient.skipped, lenient.view().skipped) == (501, 1, 1)
 
 
 def test_delay_shifts_the_default_view():

@@ -133,7 +133,7 @@ def _counted(holder: Holder[Tally], columns: _Columns, tally: Tally) -> Tally | 
         tally = tally.plus_valid(_sifted(columns.part(done, chunk)), alone=True, private=True)
         done, chunk = done + chunk, _ROWS_PER_CHUNK
         if done >= length:
-            small = 4 * length <= TRAY_ROWS <= 8 * tally.rows and columns.weights is None
+            small = 4 * length <= TRAY_ROWS <= 32 * tally.rows and columns.weights is None
             if small and not tally.known_on_grid and holder.has_room_for(TRAY_ROWS + length):
                 return Tray(tally, columns.scores.dtype)
             return tally

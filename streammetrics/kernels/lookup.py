@@ -9,12 +9,11 @@ import numpy as np
 from numpy import uint32, uint64
 
 from streammetrics.aliases import Array, Bools, Floats, Ints
-from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
+from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
 from streammetrics.kernels.policy import inline, kernel
 from streammetrics.kernels.sorting import ordinal
 
 _PROBES = 6
-_CACHED_KEYS = 1 << 13
 _SCATTER = 0x9E3779B1
 _RESCATTER = 0x85EBCA6B
 
@@ -82,10 +81,6 @@ def count_known(
             cells[i] = _slot(orders[i], _SCATTER, shift)
         for i in range(len(some)):  # On their own, these loads do not wait for each other.
             cells[i] = index[cells[i]]
-        if len(keys) > _CACHED_KEYS:
-            for i in range(len(some)):
-                prefetch(keys, uint64(cells[i]), 1)
-                prefetch(counts, uint64(2 * cells[i]), 1)
         for i in range(len(some)):
             cell, order = uint64(cells[i]), orders[i]
             if keys[cell] != order:

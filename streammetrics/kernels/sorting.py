@@ -24,6 +24,12 @@ def _pack(sides: Bools, bits: Array, out: Array) -> int:
 
     Each is its magnitude, inverted below zero, followed by a bit for its side.
     """
+    signed = False
+    for i in range(len(bits)):  # This loop vectorises, and is all that probabilities need.
+        out[i] = bits[i] << 1 | sides[i]
+        signed |= bits[i] < 0
+    if not signed:
+        return 0
     front, back, magnitude = 0, len(bits) - 1, np.iinfo(bits.dtype).max
     for i in range(len(bits)):
         size = bits[i] & magnitude

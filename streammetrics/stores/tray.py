@@ -5,7 +5,7 @@ import numpy as np
 from streammetrics.inputs.rows import Rows
 from streammetrics.stores.tally import Tally
 
-TRAY_ROWS = 1 << 13
+TRAY_ROWS = 1 << 14
 
 
 class Tray:
