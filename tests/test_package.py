@@ -47,7 +47,7 @@ def test_core_alone_then_extras(source, tmp_path):
 
     if pins:
         run(tmp_path, *install, "pytest", "hypothesis", "pandas", "scikit-learn", *pins)
-        topics = ["bins", "readouts", "many_classes", "merging", "join"]
+        topics = ["bins", "levels", "readouts", "many_classes", "merging", "join"]
         run(ROOT, python, "-m", "pytest", *(f"tests/test_{topic}.py" for topic in topics))
 
     run(tmp_path, *install, f"streammetrics[cli] @ {url}")
