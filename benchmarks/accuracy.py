@@ -1,5 +1,7 @@
 """Print the tables of docs/accuracy.md. The shapes and data come from ../shared."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import torch
@@ -119,6 +121,34 @@ def coverage():
     )
 
 
+def coverage_with_few_positives():
+    """Binormal scores. The positives' deviation is the negatives', or twice that."""
+    rng, aucs = np.random.default_rng(2), (0.7, 0.8, 0.9, 0.95, 0.99)
+    print(
+        "\n| Positives | DeLong, lowest |",
+        " | ".join(f"Score, AUC {auc}" for auc in aucs),
+        "| Score, lowest with unequal spread |",
+    )
+    print("|---" * (len(aucs) + 3) + "|")
+    for positives in (3, 5, 10, 30, 300):
+        y, covered = np.arange(1000 + positives) < positives, {}
+        for auc, spread in itertools.product(aucs, (1, 2)):
+            shift, deviation = np.hypot(1, spread) * norm.ppf(auc), np.where(y, spread, 1)
+            models = [binary(y, rng.normal(shift * y, deviation)) for _ in range(TRIALS)]
+            for method in ("delong", "score"):
+                found = [m.roc_auc_interval(method=method) for m in models]
+                covered[method, spread, auc] = np.mean([low <= auc <= high for low, high in found])
+        delong, equal, unequal = (
+            [covered[*key, auc] for auc in aucs]
+            for key in [("delong", 1), ("score", 1), ("score", 2)]
+        )
+        print(
+            f"| {positives} |",
+            " | ".join(f"{share:.1%}" for share in [min(delong), *equal, min(unequal)]),
+            "|",
+        )
+
+
 def estimates():
     rows = pd.read_parquet(shared("data/employment_MA_reference.pq")).sample(frac=1, random_state=0)
     before, after = rows[:34_000], rows[34_000:]
@@ -142,4 +172,5 @@ if __name__ == "__main__":
     offsets()
     real_scores()
     coverage()
+    coverage_with_few_positives()
     estimates()

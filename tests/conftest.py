@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from tests.support import program
 
+os.environ.setdefault("KERAS_BACKEND", "jax")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -5,6 +5,7 @@ import sys
 import pytest
 import torch
 from torch import distributed
+from torch.distributed import checkpoint as distributed_checkpoint
 
 import streammetrics as sm
 from streammetrics.integrations.torch import TorchMetric, all_reduce
@@ -48,6 +49,16 @@ def check(rank):
     distributed.broadcast_object_list(checkpoint, src=0)
     metric.load_state_dict(checkpoint[0])
     assert metric.reduced() == binary(y[:123], s[:123])
+
+    model, restored = (torch.nn.ModuleList([TorchMetric(blank("binary"))]) for _ in range(2))
+    filled(model[0], s[mine], y[mine])
+    for member in (model, restored):
+        member[0].persistent(True)
+    distributed_checkpoint.save(model.state_dict(), checkpoint_id=sys.argv[2])
+    state = restored.state_dict()
+    distributed_checkpoint.load(state, checkpoint_id=sys.argv[2])
+    restored.load_state_dict(state)
+    assert (restored[0].local, restored[0].reduced()) == (model[0].local, binary(y, s))
 
 
 if __name__ == "__main__":

@@ -55,6 +55,8 @@ def examples():
             np.stack([Y, 1 - Y, ROW % 3 - 1], axis=1),
             MATRIX,
         ),
+        "lower_is_better": filled(sm.BinaryMetrics(lower_is_better=True, exact=False), Y, S),
+        "matrix": filled(sm.MulticlassMetrics(3, curves=False, class_axis=-1), ROW % 3, MATRIX),
         "always_exact": filled(sm.BinaryMetrics(exact=True), Y, S - 0.5),
         "in_between": filled(sm.Window(sm.ScoreHistogram()), 700 + np.arange(5000) / 2**20, time=0),
         "scores": filled(sm.ScoreHistogram(), S),

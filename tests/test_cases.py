@@ -111,7 +111,12 @@ def test_billions_of_rows_read_as_few_do():
     for _ in range(9):
         large = sm.merge([large] * 10)
     assert (large.positives, large.negatives) == (5_000_000_000, 5_000_000_000)
-    for name in set(names_for("binary")) - {"count", "average_precision_low"}:
+    for name in set(names_for("binary")) - {
+        "count",
+        "average_precision_low",
+        "roc_auc_score_low",
+        "roc_auc_score_high",
+    }:
         assert read(large, name) == approx(read(small, name)), name
     assert large.roc_auc(0.3) == approx(small.roc_auc(0.3))
     assert large.best_threshold("mcc").threshold == small.best_threshold("mcc").threshold

@@ -429,3 +429,34 @@ def test_require_takes_any_read_out(run):
     found = parsed(run("eval", write(CLEAN), *BINARY, "--require", "ks>0.1", "--json"))
     assert found["ks"] == binary(Y, S).ks()
     assert run("eval", "rows.csv", *BINARY, "--require", "mcc>0.99").code == 3
+
+
+def test_named_read_outs_in_every_part_of_the_output(run):
+    write(ROWS.assign(other=S[::-1]).to_csv())
+    names = ["fpr@tpr=0.95", "precision@top=10%", "f1@threshold=0.3003", "gini"]
+    options = [
+        "--metric",
+        ",".join(names[:2]),
+        "--metric",
+        names[2],
+        "--metric",
+        "GINI",
+        "--by",
+        "region",
+    ]
+    found = parsed(run("eval", "rows.csv", *BINARY, "--score", "other", *options, "--json"))
+    first, north = found["models"]["model score"], binary(Y, S, mask=ROWS.region == "north")
+    assert {name: first[name] for name in names} == binary(Y, S).compute(metrics=names)
+    assert {name: first["segments"][1][name] for name in names} == north.compute(metrics=names)
+    assert [row["metric"] for row in found["differences"]][2:] == names
+    assert first["roc_auc_score_interval"] == list(binary(Y, S).roc_auc_interval(method="score"))
+    assert run("eval", "rows.csv", *BINARY, *options).out.count("fpr@tpr=0.95") == 2
+    binned = parsed(run("eval", "rows.csv", *BINARY, *options, "--resolution", "1", "--json"))
+    assert (binned[names[2]], binned["threshold"]) == (first[names[2]], 0.5)
+    for test, code in [
+        ("fpr@tpr=0.95<=0.99", 0),
+        ("recall@precision=0.9>0.99", 3),
+        ("roc_auc_score_low>0.7", 0),
+    ]:
+        assert run("eval", "rows.csv", *BINARY, "--require", test).code == code
+    assert "is it gini" in run("eval", "rows.csv", *BINARY, "--metric", "ginni").err

@@ -2,15 +2,18 @@
 
 import doctest
 import os
+import pickle
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import ROOT, draw, program, python
+import streammetrics as sm
+from tests.support import ROOT, binary, draw, filled, program, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -37,6 +40,17 @@ def test_the_manuals_examples(page, tmp_path, monkeypatch):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("place", range(len(blocks(ROOT / "docs" / "recipes.md", "python"))))
+def test_the_recipes(place, tmp_path):
+    """Each ends by asserting that it agrees with scikit-learn."""
+    recipe = blocks(ROOT / "docs" / "recipes.md", "python")[place]
+    assert "\nassert " in recipe
+    done = subprocess.run(
+        [sys.executable, "-c", recipe], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-4000:]
 
 
 def test_the_manuals_commands(tmp_path):
@@ -92,3 +106,51 @@ def test_examples(name, expected, tmp_path):
 def test_the_plots_example(tmp_path):
     example("plots", tmp_path)
     assert (tmp_path / "plots.png").read_bytes().startswith(b"\x89PNG")
+
+
+MIGRATING = (ROOT / "docs" / "migrating.md").read_text()
+SNIPPETS = re.findall(r"^\| `(.+?)` \| `(.+?)` \|$", MIGRATING, re.MULTILINE)
+
+
+@pytest.mark.parametrize(("theirs", "ours"), SNIPPETS, ids=[row[0] for row in SNIPPETS])
+def test_each_row_of_the_migration_guide_gives_the_peers_value(theirs, ours):
+    import keras
+    import torch
+    from sklearn import metrics
+    from torchmetrics import classification
+
+    from streammetrics.integrations.keras import KerasMetric
+    from streammetrics.integrations.torch import TorchMetric
+
+    (y, s), (c, p), tags = draw(), draw("multiclass"), draw("multilabel")
+    names = vars(classification) | vars(keras.metrics) | vars(metrics)
+    names |= {
+        "sm": sm,
+        "TorchMetric": TorchMetric,
+        "KerasMetric": KerasMetric,
+        "y": y,
+        "s": s,
+        "c": c,
+        "p": p,
+    }
+    names |= {"m": binary(y, s), "k": filled(sm.MulticlassMetrics(3), c, p)}
+    rows = (c, p) if "Multiclass" in ours else tags if "Multilabel" in ours else (y, s)
+
+    def value(snippet):
+        found = eval(snippet, names)
+        if isinstance(found, torch.nn.Module):
+            found = pickle.loads(pickle.dumps(found))
+            found.update(*map(torch.tensor, rows[::-1]))
+            return found.compute().numpy()
+        if isinstance(found, keras.Metric):
+            found = type(found).from_config(found.get_config())
+            found.update_state(*rows)
+            return np.asarray(found.result())
+        return np.hstack(found) if isinstance(found, tuple) else found
+
+    binned = "KerasMetric" in ours or "thresholds=200" in theirs
+    np.testing.assert_allclose(value(ours), value(theirs), atol=0.02 if binned else 1e-6)
+
+
+def test_the_migration_guide_has_no_row_that_is_not_run():
+    assert len(SNIPPETS) == len(re.findall(r"^\| `", MIGRATING, re.MULTILINE)) > 30

@@ -17,6 +17,7 @@ from sklearn.isotonic import IsotonicRegression
 import streammetrics as sm
 from streammetrics.integrations.torch import TorchMetric
 from streammetrics.readouts.confusion import point_at
+from streammetrics.report.findings import describe, unfold
 from tests.support import binary, blank, cells, draw, filled
 from tests.test_readouts import samples
 
@@ -160,6 +161,33 @@ def test_undeclared_thresholds():
 def test_drift_in_a_narrow_range(rows):
     before, after = np.linspace(2302.60, 2302.61, 1000), np.linspace(2302.62, 2302.63, rows)
     assert sm.drift(*(filled(sm.ScoreHistogram(), s) for s in (before, after))).ks == 1
+
+
+def test_drift_that_shared_bins_hide_warns_and_is_noted():
+    before = filled(sm.ScoreHistogram(exact=False), np.linspace(2302.60, 2302.61, 1000))
+    after = filled(sm.ScoreHistogram(), np.linspace(2302.62, 2302.63, 1000))
+    with pytest.warns(sm.BinningWarning, match="KS is only known to lie between 0 and 1"):
+        sm.drift(before, after)
+    assert "may be up to 1.000" in describe(unfold(after), reference=before)["notes"][0]
+
+
+def test_the_same_ties_in_float32_have_not_drifted():
+    votes = np.random.default_rng(0).integers(8, size=5000) / 7
+    double, single = (filled(sm.ScoreHistogram(), s) for s in (votes, votes.astype("f4")))
+    assert sm.drift(double, single) == sm.drift(single, double) == (0, 0, 0)
+    assert (
+        sm.drift(
+            filled(sm.ScoreHistogram(), 1 + 1e-9 * (1 + votes)), filled(double.empty(), 1.0)
+        ).ks
+        == 1
+    )
+
+
+def test_an_estimate_between_subnormal_scores_is_finite():
+    found = sm.estimate(
+        binary([0, 1, 1], [0, 1e-310, 0.9]), filled(sm.ScoreHistogram(), [5e-311, 0.5])
+    )
+    assert sm.from_bytes(found.to_bytes()).positives == approx(1.5)
 
 
 def test_drift_and_estimate_use_the_scores():

@@ -99,7 +99,7 @@ def test_the_slider_shows_the_librarys_figures(page, tmp_path):
     m = binary(*draw(rows=20_000), thresholds=[0.7])
     open_report(page, tmp_path / "report.html", m)
     assert f"{m.roc_auc():.4f}" in page.inner_text("body")
-    assert "{:.4f} to {:.4f}".format(*m.roc_auc_interval()) in page.inner_text("body")
+    assert "{:.4f} to {:.4f}".format(*m.roc_auc_interval(method="score")) in page.inner_text("body")
     seen = [assert_slider_agrees(page, m)]
     for key in ("ArrowRight", "Home", "PageUp", "PageUp", "End", "PageDown"):
         page.press("#slider", key)

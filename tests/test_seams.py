@@ -20,7 +20,7 @@ from tests.support import ROOT, binary, draw, filled, python
 SOURCES = sorted((ROOT / "streammetrics").rglob("*.py"))
 # Public in Python, or hooks that a framework documents for subclasses.
 NOT_OURS = {"_replace", "_make", "_asdict", "_fields", "_getframe", "_repr_html_"}
-NOT_OURS |= {"_defaults", "_persistent", "_to_sync"}
+NOT_OURS |= {"_defaults", "_persistent", "_to_sync", "_plot"}
 
 
 def test_a_new_metric_is_one_function_and_one_line(monkeypatch, tmp_path, capsys):

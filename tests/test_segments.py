@@ -1,6 +1,9 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
 from tests.support import KINDS, assert_close, binary, blank, draw, filled
@@ -93,3 +96,69 @@ def test_segments_of_windows_and_decays(kind, timed):
     assert_close(
         g[1].view(3000), filled(timed(blank(kind)), y, s, time=time, mask=key == 1).view(3000)
     )
+
+
+def users(rows=3000):
+    y, s = draw(rows=rows)
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {"y": y, "s": s.round(2), "w": rng.random(rows), "user": rng.integers(400, size=rows)}
+    )
+
+
+@pytest.mark.parametrize("weights", ["rows", "equal", "positives"])
+@pytest.mark.parametrize("held", ["unsplit", "batches", "split", "loaded", "single rows", "binned"])
+def test_the_mean_over_segments_equals_a_groupby(held, weights):
+    rows = users()
+    g = sm.Segments(sm.BinaryMetrics(exact=False if held == "binned" else None))
+    if held == "single rows":
+        rows["w"] = 1.0
+        for y, s, _, user in rows.itertuples(index=False):
+            g.update(y, s, key=user)
+    for i in range({"unsplit": 1, "single rows": 0}.get(held, 5)):
+        some = rows[i :: 1 if held == "unsplit" else 5]
+        g.update(some.y, some.s, key=some.user, sample_weight=some.w)
+        g = {"split": g.copy, "loaded": lambda g=g: sm.from_bytes(g.to_bytes())}.get(
+            held, lambda g=g: g
+        )()
+    groups = [group for _, group in rows.groupby("user") if group.y.nunique() == 2]
+    sizes = [{"rows": len(u), "equal": 1, "positives": u.y @ u.w}[weights] for u in groups]
+    aucs = [roc_auc_score(u.y, u.s, sample_weight=u.w) for u in groups]
+    with warnings.catch_warnings(action="ignore", category=sm.BinningWarning):
+        for statistic in ("roc_auc", lambda m: m.roc_auc()):
+            assert g.mean(statistic, weights) == pytest.approx(
+                np.average(aucs, weights=sizes), abs=1e-12
+            )
+        assert g.mean("average_precision") == pytest.approx(g.mean(lambda m: m.average_precision()))
+
+
+def test_the_mean_with_a_segment_too_large_to_be_exact_and_with_none():
+    y, s = draw(rows=100_000)
+    key = np.minimum(np.arange(100_000) // 5000, 3)
+    g = filled(sm.Segments(sm.BinaryMetrics(lower_is_better=True), 5000), y, s, key=key)
+    assert g.mean(weights="equal") == pytest.approx(np.mean([g[k].roc_auc() for k in g]), abs=1e-15)
+    assert np.isnan(g.empty().mean())
+
+
+def test_the_mean_refuses_overflow():
+    rows = users()
+    g = filled(sm.Segments(sm.BinaryMetrics(), 300), rows.y, rows.s, key=rows.user)
+    with pytest.raises(ValueError, match="found no segment.*above 300"):
+        g.mean()
+
+
+def test_a_merge_touches_only_the_keys_that_it_adds(monkeypatch):
+    from streammetrics.accumulators.parts import Parts
+
+    shards = [
+        filled(sm.Segments(sm.BinaryMetrics(), 5000), [0, 1], [0.1, 0.9], key=[i, -i])
+        for i in range(500)
+    ]
+    monkeypatch.setattr(
+        Parts,
+        "by_key",
+        lambda parts: (
+            pytest.fail("all keys") if parts.size > 2 else {**parts._older, **parts._newer}
+        ),
+    )
+    assert (len(total := sm.merge(shards)), total.count) == (999, 1000)

@@ -139,3 +139,19 @@ def test_the_page_of_the_gunicorn_example_shows_the_drop(page, tmp_path):
         assert all(text in page.inner_text("body") for text in ("north", "PSI", "Over time"))
         sm.Snapshots(filled(sm.load_folder(tmp_path).empty(), 1, 0.5, key="west"), tmp_path).close()
         page.wait_for_selector("text=west")
+
+
+def test_named_read_outs_are_gauges():
+    y, s = draw()
+    live = filled(sm.Segments(sm.BinaryMetrics()), y, s, key=np.arange(500) % 2)
+    registry, name = registry_of(live, metrics=["fpr@tpr=0.95", "mcc"]), "fpr@tpr=0.95"
+    found = [
+        registry.get_sample_value("streammetrics_readout", {"name": name}),
+        registry.get_sample_value("streammetrics_segment_readout", {"name": name, "segment": "1"}),
+    ]
+    assert found == [m.compute(metrics=[name])[name] for m in (live.total(), live[1])]
+    checked = [program("promtool"), "check", "metrics"]
+    subprocess.run(checked, input=generate_latest(registry), check=True)
+    for source in (live, "a folder"):
+        with pytest.raises(ValueError, match="is it mcc"):
+            MetricsCollector(source, metrics=["mc"])

@@ -8,14 +8,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from torchmetrics import MetricCollection, MetricTracker
+from matplotlib.figure import Figure
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torchmetrics import ClasswiseWrapper, MetricCollection, MetricTracker
 
 import streammetrics as sm
 from streammetrics.accumulators.base import tally_of
 from streammetrics.accumulators.mergeable import like, settings_of
+from streammetrics.integrations import device_batches, device_counts
+from streammetrics.integrations import torch as torch_integration
 from streammetrics.integrations.device_counts import DeviceCounts, edges_as
 from streammetrics.integrations.torch import TorchMetric, all_reduce
-from tests.support import KINDS, ROOT, assert_close, binary, blank, draw, filled, free_port
+from tests.support import KINDS, ROOT, assert_close, binary, blank, cells, draw, filled, free_port
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
@@ -25,7 +30,7 @@ WHOLE = binary(Y, S)
 
 def by_tensors(template, device, y, s, sample_weight=None, mask=None):
     """The accelerator's path, whatever the device."""
-    metric = TorchMetric(template)
+    metric = TorchMetric(template, "count")
     for _ in range(2):
         tensors = [
             v if v is None else torch.as_tensor(v, device=device)
@@ -96,7 +101,8 @@ def test_an_update_on_a_device_never_reads_a_value(kind):
         metric = TorchMetric(blank(kind, ignore_label=9, from_logits=True, on_invalid=on_invalid))
         with torch.inference_mode():
             metric.update(s, y)
-        metric.update(s, y, torch.ones(500, device="meta"), torch.ones(500, device="meta"))
+            metric.update(torch.cat([s] * 600), torch.cat([y] * 600))
+        metric.stream.update_on_device(y, s, *[torch.ones(500, device="meta")] * 2)
         assert list(metric.stream.devices) == [torch.device("meta")]
 
 
@@ -120,11 +126,116 @@ def test_a_bad_batch_on_a_device_is_dropped_whole_and_raises_at_the_next_read(de
     assert metric.local == WHOLE + WHOLE
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_parked_batches_are_as_exact_as_the_hosts(kind, device, monkeypatch):
+    monkeypatch.setattr(device_batches, "_BATCHES_PER_BULK", 3)
+    y, s = draw(kind)
+    metric, buffer = TorchMetric(blank(kind)), torch.tensor(s[:50], device=device)
+    for start in range(0, 500, 50):
+        buffer.copy_(torch.tensor(s[start : start + 50] + 700))  # A loop that reuses its memory.
+        metric.stream.add(torch.tensor(y[start : start + 50], device=device), buffer, None, None)
+    assert 0 < metric.stream.host.count < 500
+    assert cells(metric.local) == cells(filled(blank(kind), y, s + 700))
+
+
+@pytest.mark.parametrize("on_invalid", ["raise", "skip"])
+@pytest.mark.parametrize("path", ["add", "update_on_device"])
+def test_a_nan_in_the_mask_refuses_the_batch_on_every_path(path, on_invalid):
+    metric, mask = TorchMetric(blank("binary", on_invalid=on_invalid)), S.where(S < 0.9, torch.nan)
+    with pytest.raises(ValueError, match="mask is missing"):
+        metric.update(S, Y, mask=mask)
+    for shown in (mask, None):
+        getattr(metric.stream, path)(Y, S, None, shown)
+    with pytest.raises(ValueError, match="dropped whole.*mask"):
+        metric.compute()
+    assert metric.local == WHOLE
+
+
+def test_a_device_without_float64_loses_no_row(monkeypatch):
+    for module in (device_counts, torch_integration):
+        monkeypatch.setattr(module, "real_on", lambda device: torch.float32)
+    metric, ones = TorchMetric(sm.BinaryMetrics()), torch.ones(1 << 22)
+    for weights in [None] * 5 + [ones] * 5:
+        metric.stream.add(ones.bool(), ones, weights, None)
+    assert metric.local.positives == 10 << 22
+
+
+def test_a_small_step_on_a_device_is_two_operations():
+    seen = []
+
+    class Counting(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+            seen.append(str(operation))
+            return operation(*arguments, **keywords or {})
+
+    metric, s, y = TorchMetric(sm.BinaryMetrics()), S.to("meta"), Y.to("meta")
+    with Counting():
+        metric.update(s, y)
+    assert [name for name in seen if "detach" not in name] == ["aten.clone.default"] * 2
+    with pytest.raises(ValueError, match="one score per label"):
+        metric.update(s, y[1:])
+
+
+def test_uploads_from_memory_that_is_then_freed_are_safe():
+    blocking = []
+
+    class Watching(TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            if function is torch.Tensor.to and "non_blocking" in (keywords or {}):
+                blocking.append(not keywords["non_blocking"])
+            return function(*arguments, **keywords or {})
+
+    with Watching():
+        DeviceCounts(settings_of(WHOLE), torch.device("meta")).update(Y, S, [1.0] * 500, None)
+    assert set(blocking) == {True}
+
+
+def test_the_device_path_keeps_top_scores_and_the_bare_matrix():
+    y, s = draw("multiclass")
+    found, expected = (
+        by_tensors(blank("multiclass"), "cpu", y, s).local,
+        by_kernels(blank("multiclass"), y, s),
+    )
+    assert sm.from_bytes(found.to_bytes()).calibration_error() == expected.calibration_error()
+    matrix = blank("multiclass", curves=False)
+    found = sm.from_bytes(by_tensors(matrix, "cpu", y, s).local.to_bytes())
+    assert found == by_kernels(matrix, y, s.argmax(1))
+
+
+def test_per_class_results_and_plots():
+    y, s = map(torch.tensor, draw("multiclass"))
+    metric = filled(TorchMetric(blank("multiclass"), "f1@average=none"), s, y)
+    assert metric.compute().tolist() == metric.local.f1(None).tolist()
+    named = ClasswiseWrapper(
+        TorchMetric(blank("multiclass"), "roc_auc@average=none"), list("abc"), "auc_"
+    )
+    assert named(s, y)["auc_b"] == metric.local[1].roc_auc()
+    ax = Figure().subplots()
+    assert metric.plot(ax=ax)[1] is ax
+    assert [line.get_ydata()[0] for line in ax.lines] == metric.compute().tolist()
+
+
+@pytest.mark.parametrize("call", ["update", "forward"])
+def test_under_torch_compile(call):
+    metric = TorchMetric(sm.BinaryMetrics())
+
+    @torch.compile(backend="aot_eager")
+    def step(logits, y):
+        getattr(metric, call)(logits.sigmoid(), y)
+        return logits.sum()
+
+    logits = S.logit().requires_grad_()
+    for rows in torch.arange(500).split(60):
+        step(logits[rows], Y[rows]).backward()
+    assert (metric.local.count, metric.compute().item()) == (500, WHOLE.roc_auc())
+
+
 def test_counts_from_a_device_are_binned_and_say_so():
     metric = by_tensors(sm.BinaryMetrics(), "cpu", Y, S + 700)
     assert not metric.local.is_exact
     with pytest.warns(sm.BinningWarning):
-        metric.compute()
+        metric.local.compute()
 
 
 def test_compute_is_one_scalar_tensor():
@@ -226,8 +337,8 @@ def on_two_ranks(*arguments):
         ),
     ],
 )
-def test_two_ranks(backend):
-    assert on_two_ranks("-m", "tests.ranks", backend).count("all checks passed") == 2
+def test_two_ranks(backend, tmp_path):
+    assert on_two_ranks("-m", "tests.ranks", backend, tmp_path).count("all checks passed") == 2
 
 
 def test_the_samplers_padding_is_masked():

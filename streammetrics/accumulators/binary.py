@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from itertools import islice
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -11,25 +10,39 @@ from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import (
     Metrics,
     Statistic,
+    bootstrapped,
     computed,
     look,
-    quiet,
     read,
+    sample_of,
     tally_of,
 )
 from streammetrics.accumulators.binary_counting import count_directly
-from streammetrics.accumulators.mergeable import holder_of, like, lined_up
-from streammetrics.aliases import Labels, Numbers
+from streammetrics.accumulators.grouped import tally_from_counts
+from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of
+from streammetrics.aliases import Array, Labels, Numbers
 from streammetrics.binning.bins import Bins
+from streammetrics.inputs import slips
 from streammetrics.inputs.arrays import as_array
 from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
 from streammetrics.inputs.tasks import Binary
-from streammetrics.readouts import calibration, catalog, curves, intervals
-from streammetrics.readouts.confusion import Confusion
+from streammetrics.readouts import calibration, catalog, curves, intervals, operating
+from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.readouts.reading import Reading
+from streammetrics.stores.store import Store
+from streammetrics.stores.tally import Tally
 
 _Result = TypeVar("_Result")
+_UNINDEXED: set[type] = set()  # Learnt, since looking for an index would slow every small batch.
+
+
+def _check_slips(said: slips.Said, labels: Array, scores: Array, *given: object) -> None:
+    slips.check_indexes(said, *given)
+    if not hasattr(given[0], "iloc"):
+        _UNINDEXED.add(type(given[0]))
+    if labels.ndim > 1 and scores.dtype.kind in "fV":
+        slips.check_class_columns(said, labels, scores)
 
 
 class BinaryMetrics(Metrics, stored_as="binary"):
@@ -45,6 +58,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         pos_label: The positive label; all others are negative. Without it, labels are 0 and 1.
         ignore_label: Rows with this label are left out.
         from_logits: Makes the default threshold 0, and calibration apply the sigmoid.
+        lower_is_better: Flags ``score <= threshold`` instead, for distances or p-values.
         frequency_weights: Declares weights to be repeat counts, so that intervals apply.
         on_invalid: ``"raise"`` refuses a batch with a bad row; ``"skip"`` counts it in `skipped`.
 
@@ -63,6 +77,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         pos_label: Hashable = None,
         ignore_label: Hashable = None,
         from_logits: bool = False,
+        lower_is_better: bool = False,
         frequency_weights: bool = False,
         on_invalid: OnInvalid = "raise",
     ) -> None:
@@ -74,10 +89,26 @@ class BinaryMetrics(Metrics, stored_as="binary"):
             pos_label=pos_label,
             ignore_label=ignore_label,
             from_logits=from_logits,
+            lower_is_better=lower_is_better,
             frequency_weights=frequency_weights,
             on_invalid=on_invalid,
         )
         super().__init__(settings)
+
+    @classmethod
+    def from_counts(
+        cls, scores: Numbers, positives: Numbers, negatives: Numbers, **settings: object
+    ) -> Self:
+        """Build an accumulator of rows that were grouped by score elsewhere, as in SQL.
+
+        Whole counts stand for that many rows. Others are weights, and each is then one row.
+
+        >>> m = BinaryMetrics.from_counts([0.1, 0.9], positives=[1, 3], negatives=[3, 1])
+        >>> m.count, m.roc_auc()
+        (8, 0.75)
+        """
+        metrics = cls(**settings)  # type: ignore[arg-type]
+        return like(metrics, tally_from_counts(settings_of(metrics), scores, positives, negatives))
 
     def update(
         self,
@@ -97,6 +128,13 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         if plain and holder.add_one(y_true, y_score):
             return
         labels, scores = as_array(y_true, "y_true"), as_array(y_score, "y_score")
+        if (
+            labels.ndim != 1
+            or type(y_true) not in _UNINDEXED
+            or sample_weight is not None
+            or mask is not None
+        ):
+            _check_slips(holder.task.said, labels, scores, y_true, y_score, sample_weight, mask)
         weights = None if sample_weight is None else as_array(sample_weight, "sample_weight")
         mask = None if mask is None else as_array(mask, "mask")
         if not count_directly(holder, labels, scores, weights, mask):
@@ -126,17 +164,30 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """The number of negative rows, or their total weight."""
         return look(self, partial(Reading.totals, side=0)).item()  # type: ignore[no-any-return]
 
-    def roc_auc(self, max_fpr: float | None = None) -> float:
+    def roc_auc(self, max_fpr: float | None = None, *, standardized: bool = True) -> float:
         """The chance that a positive outranks a negative, with rows in one cell counting half.
 
-        With `max_fpr`, the area up to that rate, standardised as in scikit-learn.
+        With `max_fpr`, the area up to that rate: `standardized` as in scikit-learn, or as it is.
         """
-        if max_fpr is None or max_fpr == 1:
-            return read(self, "roc_auc")
-        if not 0 < max_fpr < 1:
-            raise ValueError(f"max_fpr must be above 0 and at most 1; got {max_fpr!r}")
-        area = partial(curves.partial_auc, max_fpr=max_fpr)
-        return look(self, catalog.Readout("", "Partial AUC", lambda r: r.in_any_order(area)).of)
+        readout = catalog.CATALOG["roc_auc"]
+        if max_fpr is not None:
+            area = partial(catalog.roc_auc, max_fpr=max_fpr, standardized=standardized)
+            readout = readout._replace(title="Partial AUC", function=area)
+        return float(look(self, readout.of))
+
+    def gini(self) -> float:
+        """Twice the ROC AUC, less 1."""
+        return read(self, "gini")
+
+    def lift_table(self, groups: int = 10) -> operating.LiftTable:
+        """Lift by decile, or by other equal groups of rows; a tie is shared in proportion.
+
+        >>> m = BinaryMetrics()
+        >>> m.update([0, 0, 0, 1], [0.1, 0.2, 0.3, 0.4])
+        >>> m.lift_table(2).lift.tolist()
+        [2.0, 0.0]
+        """
+        return self._along(partial(operating.lift_table, groups=groups), "roc_auc")
 
     def average_precision(self) -> float:
         """The mean precision at the positives' scores: the PR curve's area, in steps."""
@@ -144,11 +195,13 @@ class BinaryMetrics(Metrics, stored_as="binary"):
 
     def roc_auc_bounds(self) -> tuple[float, float]:
         """(low, high), which contain the AUC of the unbinned scores."""
-        return look(self, partial(Reading.bounded, name="roc_auc"))[1:]
+        _, low, high = look(self, lambda r: r.bounded("roc_auc"))
+        return low, high
 
     def average_precision_bounds(self) -> tuple[float, float]:
         """(low, high), which contain the average precision of the unbinned scores."""
-        return look(self, partial(Reading.bounded, name="average_precision"))[1:]
+        _, low, high = look(self, lambda r: r.bounded("average_precision"))
+        return low, high
 
     def roc_curve(self) -> curves.RocCurve:
         """(fpr, tpr, thresholds), from a threshold of +inf downwards."""
@@ -180,7 +233,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
 
     def best_threshold(
         self,
-        metric: str | curves.Objective = "f1",
+        metric: str | operating.Objective = "f1",
         min_precision: float | None = None,
         min_recall: float | None = None,
         max_fpr: float | None = None,
@@ -188,6 +241,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """Maximise a rate, or a function of a Confusion, under the constraints.
 
         The highest threshold wins a tie. None means that no threshold that flags a row qualifies.
+        If flagging nothing beats all that do, the result is that, with an infinite threshold.
 
         >>> m = BinaryMetrics()
         >>> m.update([0, 1, 0, 1], [0.125, 0.25, 0.5, 0.75])
@@ -195,7 +249,9 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         0.25
         """
         limits = min_precision, min_recall, max_fpr
-        return self._along(lambda cells: curves.best_threshold(cells, metric, *limits), "roc_auc")
+        return self._along(
+            lambda cells: operating.best_threshold(cells, metric, *limits), "roc_auc"
+        )
 
     def break_even(self) -> float:
         """The precision at which it equals recall, interpolated within a cell."""
@@ -220,16 +276,16 @@ class BinaryMetrics(Metrics, stored_as="binary"):
             self, tally.scaled(1 / sides).scaled(wanted) if sides.all() else tally.scaled(0)
         )
 
-    def _sample(self, level: float) -> "BinaryMetrics":
-        intervals.check_level(level)
-        sample = self.copy()
-        if reason := look(sample, Reading.why_not_a_sample):
-            raise ValueError(f"intervals need counts of independent rows, but {reason}")
-        return sample
+    def roc_auc_interval(self, level: float = 0.95, method: str = "delong") -> intervals.Interval:
+        """(low, high): a confidence interval around `roc_auc()`.
 
-    def roc_auc_interval(self, level: float = 0.95) -> intervals.Interval:
-        """(low, high): DeLong's confidence interval around `roc_auc()`."""
-        return self._sample(level)._along(partial(intervals.delong, level=level), "roc_auc")
+        "delong" is the one that papers report, and is too narrow with few positives. "score" holds
+        its level from 5 positives up.
+        """
+        if method not in intervals.METHODS:
+            raise ValueError(f"method must be 'delong' or 'score'; got {method!r}")
+        interval = partial(intervals.METHODS[method], level=level)
+        return sample_of(self, level)._along(interval, "roc_auc")
 
     def bootstrap(
         self,
@@ -240,17 +296,16 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         resamples: int = 1000,
     ) -> intervals.Interval:
         """(low, high): a percentile interval for a read-out's name or a function of the metrics."""
-        if resamples < 2:
-            raise ValueError(f"resamples must be at least 2; got {resamples!r}")
-        sample = self._sample(level)
-        read(sample, statistic)  # An unknown name fails even with no rows; wide bounds warn once.
-        tally, values = tally_of(quiet(sample)), []
-        draws = intervals.resampled(tally.store, np.random.default_rng(seed))
-        for store in islice(draws, resamples):
+        sample = sample_of(self, level)
+        tally = tally_of(sample)
+
+        def holding(store: Store) -> Tally:
             drawn = tally.holding(store)
             drawn.rows, drawn.weighted = sum(int(side.sum()) for side in store.cells.counts), False
-            values.append(read(like(self, drawn), statistic))
-        return intervals.percentiles(np.array(values), level)
+            return drawn
+
+        draws = map(holding, intervals.resampled(tally.store, np.random.default_rng(seed)))
+        return bootstrapped(sample, draws, statistic, level, resamples)
 
     def calibration_curve(
         self, n_bins: int = 10, strategy: str = "uniform"
@@ -283,7 +338,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
 
     def compute(
         self, threshold: float | None = None, *, metrics: Iterable[str] | None = None
-    ) -> dict[str, float]:
+    ) -> dict[str, Amount]:
         """Return the headline metrics, or the named ones, as a flat dict of plain numbers.
 
         >>> m = BinaryMetrics()

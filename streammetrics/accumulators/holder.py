@@ -17,8 +17,9 @@ from streammetrics.stores.live import LiveTally
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
 from streammetrics.stores.tray import TRAY_ROWS, Tray
+from streammetrics.stores.unsplit import Unsplit
 
-Contents = State | LiveTally | Tray
+Contents = State | LiveTally | Tray | Unsplit
 _State = TypeVar("_State", bound=State)
 
 _MOST_SINGLES = 2048
@@ -52,6 +53,7 @@ class Holder(Generic[_State]):
         self.inbox: list[object] = []
         self.origins = origins or Origins()
         self.task, self.tolerance = state.settings.task, state.tolerance
+        self.most_unsplit = state.most_unsplit
         self._batches = 0
         self._ticket = [None]  # Each change uses it up and leaves another.
         _holders.add(cast("Holder[State]", self))
@@ -140,17 +142,35 @@ class Holder(Generic[_State]):
                 self.flush()
             ticket = self._ticket
             live, settings, size = self.contents, self.contents.settings, batch.scores.size
-            if settings.exact:
+            if settings.exact and self.task.curves:
                 check_exact_scores(0, size)
             chunk = _SCORES_PER_CHUNK
             if isinstance(live, Tally | LiveTally | Tray):
-                chunk = min(chunk, _ROWS_PER_CHUNK * self.task.width)
+                chunk = min(chunk, _ROWS_PER_CHUNK * (self.task.width if self.task.curves else 8))
             # Larger batches go to a copy, which then costs little beside them.
             if isinstance(live, LiveTally) and 0 < size <= max(chunk, 4 * live.dense.size):
                 (rows,) = checked_rows(settings, batch, max(size, chunk))
                 if live.takes(rows) and self._commit(ticket, *live.adding(rows), *also):
                     return
+            elif (
+                batch.keys is not None
+                and batch.times is None
+                and self._waited(ticket, batch, *also)
+            ):
+                return
             self.replace(lambda s: self.counted(s, checked_rows(s.settings, batch, chunk)), *also)
+
+    def _waited(self, ticket: list[None], batch: Batch, *also: Step) -> bool:
+        """Let keyed rows wait, unless there are then enough to split."""
+        held, size = self.contents, batch.scores.size
+        unsplit = held if isinstance(held, Unsplit) else Unsplit.of(held.lent())
+        if not 0 < size <= self.most_unsplit - unsplit.backlog or not self.has_room_for(size):
+            return False
+        for rows in checked_rows(held.settings, batch, _SCORES_PER_CHUNK):
+            if rows.skipped is not None:
+                return False
+            unsplit = unsplit.plus(rows) if len(rows.scores) else unsplit
+        return self._commit(ticket, *also, partial(setattr, self, "contents", unsplit))
 
     def counted(self, state: State, chunks: Iterable[Rows]) -> State | LiveTally:
         """Return a lent state with more rows, leaving it as it is."""

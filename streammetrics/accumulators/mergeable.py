@@ -22,6 +22,7 @@ from streammetrics.shards import records
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
+from streammetrics.warn import warn_caller
 
 _Object = TypeVar("_Object", bound="Mergeable")
 _Result = TypeVar("_Result")
@@ -98,6 +99,7 @@ class Mergeable(Stored):
         holder = self._holder
         with holder.lock:
             _check_kind(self, other)
+            _warn_of_lost_thresholds(holder.contents.settings, addend.settings)
             origins = holder.origins
             if theirs.from_file and theirs.foreign_rows == addend.rows:
                 origins = origins._replace(
@@ -174,6 +176,21 @@ class Mergeable(Stored):
 def _check_kind(a: Mergeable, b: Mergeable) -> None:
     if len({x._holder.contents.lent().parameters()["type"] for x in (a, b)}) > 1:
         raise mismatch("kind", type(a).__name__, type(b).__name__)
+
+
+def _warn_of_lost_thresholds(a: Settings, b: Settings) -> None:
+    if a.thresholds != b.thresholds:
+        shared = a.shared_with(b)
+        lost = sorted({*a.thresholds, *b.thresholds} - set(shared.thresholds))
+        if lost or a.default_threshold != b.default_threshold:
+            dropped = f"does not keep the threshold(s) {lost}, which not all have, and " * bool(
+                lost
+            )
+            message = (
+                f"the merge {dropped}reads rates at {shared.default_threshold:g} unless told "
+                "otherwise. Build all parts with the same thresholds"
+            )
+            warn_caller(message, UserWarning)
 
 
 def holder_of(obj: Mergeable) -> Holder[Any]:

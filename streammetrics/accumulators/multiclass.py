@@ -1,18 +1,30 @@
 """Metrics for rows that each belong to one of several classes."""
 
+import dataclasses
 from collections.abc import Hashable, Iterable
 from typing import Unpack
 
 import numpy as np
 
-from streammetrics.accumulators.base import computed, look
-from streammetrics.accumulators.mergeable import settings_of
-from streammetrics.accumulators.per_class import PerClassMetrics, rate
+from streammetrics.accumulators.base import (
+    Statistic,
+    bootstrapped,
+    computed,
+    look,
+    read,
+    sample_of,
+    tally_of,
+)
+from streammetrics.accumulators.mergeable import like, settings_of
+from streammetrics.accumulators.per_class import PerClassMetrics, averaged
 from streammetrics.aliases import Array, Ints
 from streammetrics.inputs.settings import Options, configure
 from streammetrics.inputs.tasks import Columns, Multiclass
-from streammetrics.readouts.confusion import Confusion
+from streammetrics.readouts import calibration, intervals, naming
+from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.reading import Average, PerClass
+from streammetrics.stores.cells import Cells
+from streammetrics.stores.tally import Tally
 
 _MOST_MATRIX_CLASSES = 1 << 14
 
@@ -22,7 +34,8 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
 
     `classes` is their names in the order of the score columns, or n for 0 to n - 1. Labels are
     names or one-hot rows. The keywords are those of `BinaryMetrics`, less `pos_label`;
-    `from_logits` applies softmax first.
+    `from_logits` applies softmax first. `class_axis=-1` is for (batch, sequence, classes).
+    `curves=False` keeps the confusion matrix alone, and also takes predicted classes as `y_score`.
 
     >>> m = MulticlassMetrics(["cat", "dog", "fox"])
     >>> m.update(["cat", "dog"], [[0.7, 0.2, 0.1], [0.3, 0.3, 0.4]])
@@ -30,8 +43,10 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
     (0.5, 1.0)
     """
 
-    def __init__(self, classes: Columns, **options: Unpack[Options]) -> None:
-        super().__init__(configure(Multiclass, classes, **options))
+    def __init__(
+        self, classes: Columns, *, curves: bool = True, **options: Unpack[Options]
+    ) -> None:
+        super().__init__(configure(Multiclass, classes, curves=curves, **options))
 
     @property
     def classes(self) -> tuple[Hashable, ...]:
@@ -65,32 +80,84 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
 
     def accuracy(self, top_k: int = 1) -> float:
         """The share of rows whose class is among the `top_k` scores. The first of a tie leads."""
-        if not isinstance(top_k, int | np.integer) or top_k < 1:
-            raise ValueError(f"top_k must be a whole number of at least 1; got {top_k!r}")
         return float(look(self, lambda r: r.accuracy(top_k)))
 
     def precision(self, average: Average = "macro") -> PerClass:
         """TP / (TP + FP). Averages leave out classes that are neither present nor predicted."""
-        return rate(self, "precision", average)
+        return averaged(self, "precision", average)
 
     def recall(self, average: Average = "macro") -> PerClass:
         """TP / (TP + FN), averaged as `precision` is."""
-        return rate(self, "recall", average)
+        return averaged(self, "recall", average)
 
     def f1(self, average: Average = "macro") -> PerClass:
         """F1 (Dice), averaged as `precision` is."""
-        return rate(self, "f1", average)
+        return averaged(self, "f1", average)
 
     def iou(self, average: Average = "macro") -> PerClass:
         """Intersection over union, averaged as `precision` is."""
-        return rate(self, "iou", average)
+        return averaged(self, "iou", average)
 
-    def compute(self, *, metrics: Iterable[str] | None = None) -> dict[str, float]:
+    def mcc(self) -> float:
+        """Matthews correlation of the confusion matrix."""
+        return read(self, "mcc")
+
+    def kappa(self, weights: str | None = None) -> float:
+        """Cohen's kappa. "linear" or "quadratic" weigh a miss by its distance in `classes`."""
+        return float(look(self, lambda r: r.rate("kappa", weights=weights)))
+
+    def balanced_accuracy(self) -> float:
+        """The mean recall of the classes that occur."""
+        return read(self, "balanced_accuracy")
+
+    def log_loss(self) -> float:
+        """The mean negative log of the true class's probability, in nats."""
+        return read(self, "log_loss")
+
+    def brier(self) -> float:
+        """The mean squared distance from the one-hot row; half of that for two classes."""
+        return read(self, "brier")
+
+    def calibration_error(self, n_bins: int = 10, strategy: str = "uniform") -> float:
+        """The expected calibration error of the top score, against whether it is right."""
+        groups = {"n_bins": n_bins, "strategy": strategy}
+        return float(look(self, lambda r: r.calibration(calibration.calibration_error, **groups)))
+
+    def bootstrap(
+        self,
+        statistic: Statistic,
+        level: float = 0.95,
+        seed: int | None = None,
+        *,
+        resamples: int = 1000,
+    ) -> intervals.Interval:
+        """(low, high): a percentile interval for a read-out of the confusion matrix or ranks."""
+        tally = tally_of(sample_of(self, level))
+        task = tally.settings.task
+        # Only what is resampled may be read.
+        settings = dataclasses.replace(tally.settings, task=dataclasses.replace(task, curves=False))
+        blank = Tally.empty(settings)
+
+        def holding(outcomes: Cells) -> Tally:
+            drawn = blank.holding(blank.store, outcomes)
+            drawn.rows = round(outcomes.counts[0][outcomes.keys >= task.width].sum().item())
+            return drawn
+
+        if isinstance(statistic, str):
+            readout = naming.named(statistic, task.form)
+            statistic = lambda metrics: look(metrics, readout.of)  # noqa: E731
+        draws = intervals.resampled_outcomes(
+            tally.outcomes, task.width, np.random.default_rng(seed)
+        )
+        sample = like(self, holding(tally.outcomes))
+        return bootstrapped(sample, map(holding, draws), statistic, level, resamples)
+
+    def compute(self, *, metrics: Iterable[str] | None = None) -> dict[str, Amount]:
         """Return accuracy and the macro averages, or the named ones, as a dict of plain numbers."""
         return computed(self, metrics)
 
 
 def pairs_of(metrics: MulticlassMetrics) -> tuple[Ints, Ints, Array]:
     """The true class, predicted class and count of each pair that occurs."""
-    true, predicted, counts = look(metrics, lambda r: r.pairs)
+    true, predicted, counts, _ = look(metrics, lambda r: r.pairs)
     return true, predicted, counts

@@ -7,10 +7,10 @@ from numpy.typing import ArrayLike
 
 from streammetrics.accumulators.base import computed, look
 from streammetrics.accumulators.mergeable import settings_of
-from streammetrics.accumulators.per_class import PerClassMetrics, rate
+from streammetrics.accumulators.per_class import PerClassMetrics, averaged
 from streammetrics.inputs.settings import Options, configure
 from streammetrics.inputs.tasks import Columns, Multilabel
-from streammetrics.readouts.confusion import Confusion
+from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.reading import Average, PerClass
 
 
@@ -18,7 +18,8 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
     """A binary problem per label. Labels and scores are both shaped (rows, labels, ...).
 
     `labels` is their names in the order of the columns, or n for 0 to n - 1. The keywords are
-    those of `BinaryMetrics`. A `threshold` is one value, or one per label.
+    those of `BinaryMetrics`, and `class_axis` for labels on another axis.
+    Labels may be a SciPy sparse matrix. A `threshold` is one value, or one per label.
 
     >>> m = MultilabelMetrics(["urgent", "billing"])
     >>> m.update([[1, 0], [0, 1]], [[0.9, 0.1], [0.6, 0.4]])
@@ -47,26 +48,26 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
 
     def accuracy(self, threshold: ArrayLike | None = None) -> float:
         """The share of (row, label) decisions that are right: 1 less the Hamming loss."""
-        return float(look(self, lambda r: r.accuracy(), threshold))
+        return float(averaged(self, "accuracy", "macro", threshold))
 
     def precision(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """TP / (TP + FP). Averages leave out labels that are neither present nor predicted."""
-        return rate(self, "precision", average, threshold)
+        return averaged(self, "precision", average, threshold)
 
     def recall(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """TP / (TP + FN), averaged as `precision` is."""
-        return rate(self, "recall", average, threshold)
+        return averaged(self, "recall", average, threshold)
 
     def f1(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """F1 (Dice), averaged as `precision` is."""
-        return rate(self, "f1", average, threshold)
+        return averaged(self, "f1", average, threshold)
 
     def iou(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
         """Intersection over union, averaged as `precision` is."""
-        return rate(self, "iou", average, threshold)
+        return averaged(self, "iou", average, threshold)
 
     def compute(
         self, threshold: float | None = None, *, metrics: Iterable[str] | None = None
-    ) -> dict[str, float]:
+    ) -> dict[str, Amount]:
         """Return accuracy and the macro averages, or the named ones, as a dict of plain numbers."""
         return computed(self, metrics, threshold)

@@ -14,6 +14,9 @@ from streammetrics.limits import MAX_SEGMENTS, check_rows
 from streammetrics.stores.state import NextTally, State, require
 from streammetrics.stores.tally import Tally
 
+_UNSPLIT_PER_SEGMENT = 64
+_MOST_UNSPLIT = 1 << 23
+
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
 class Parts(State, kinds=("segments",)):
@@ -115,6 +118,10 @@ class Parts(State, kinds=("segments",)):
             return self
         parts = {key: part.retuned(settings) for key, part in self.by_key().items()}
         return self._with(parts, self.overflow.retuned(settings))
+
+    @property
+    def most_unsplit(self) -> int:
+        return min(_UNSPLIT_PER_SEGMENT * self.max_segments, _MOST_UNSPLIT)
 
     @property
     def tolerance(self) -> float | None:

@@ -10,9 +10,8 @@ from streammetrics.accumulators.base import Accumulator, Metrics, look
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of
 from streammetrics.aliases import Array, Labels, Numbers
-from streammetrics.readouts import catalog
+from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.reading import Average, PerClass
-from streammetrics.readouts.warning import warn_if_wide
 from streammetrics.stores.tally import Tally
 
 
@@ -27,7 +26,7 @@ class PerClassMetrics(Metrics):
         sample_weight: Numbers | None = None,
         mask: Numbers | None = None,
     ) -> None:
-        """Count a batch of scores shaped (rows, classes) or (rows, classes, ...).
+        """Count a batch of scores shaped (rows, classes), or with more axes as `class_axis` says.
 
         `sample_weight` and `mask` align with the labels' leading axes. A bad batch raises
         ValueError and changes nothing.
@@ -50,34 +49,28 @@ class PerClassMetrics(Metrics):
         """Per class, the number of other rows or their total weight."""
         return np.asarray(look(self, lambda r: r.totals(0)))
 
-    def _bounded(self, name: str, average: Average) -> tuple[PerClass, PerClass, PerClass]:
-        value, low, high = look(self, lambda r: r.bounded_by(name, average))
-        return value, low, high
-
-    def _checked(self, name: str, average: Average) -> PerClass:
-        value, low, high = self._bounded(name, average)
-        if not settings_of(self).bins_chosen:
-            warn_if_wide(catalog.CATALOG[name].title, low, high)
-        return value
+    def _bounds(self, name: str, average: Average) -> tuple[PerClass, PerClass]:
+        _, low, high = look(self, lambda r: r.bounded(name), average=average)
+        return low, high
 
     def roc_auc(self, average: Average = "macro") -> PerClass:
         """One-against-the-rest AUC. Averages leave out the classes for which it is undefined."""
-        return self._checked("roc_auc", average)
+        return averaged(self, "roc_auc", average)
 
     def average_precision(self, average: Average = "macro") -> PerClass:
         """One-against-the-rest average precision, averaged as `roc_auc` is."""
-        return self._checked("average_precision", average)
+        return averaged(self, "average_precision", average)
 
     def roc_auc_bounds(self, average: Average = "macro") -> tuple[PerClass, PerClass]:
         """(low, high), which contain the AUC of the unbinned scores."""
-        return self._bounded("roc_auc", average)[1:]
+        return self._bounds("roc_auc", average)
 
     def average_precision_bounds(self, average: Average = "macro") -> tuple[PerClass, PerClass]:
         """(low, high), which contain the average precision of the unbinned scores."""
-        return self._bounded("average_precision", average)[1:]
+        return self._bounds("average_precision", average)
 
     def summary(self) -> summary.Summary:
-        """Return a readable table. Notebooks show it as HTML."""
+        """Return a table like scikit-learn's classification report. Notebooks show it as HTML."""
         return look(self, summary.of_classes)
 
 
@@ -87,8 +80,7 @@ def column_of(accumulator: Accumulator, name: Hashable) -> Tally:
     return column
 
 
-def rate(
+def averaged(
     metrics: PerClassMetrics, name: str, average: Average, threshold: ArrayLike | None = None
 ) -> PerClass:
-    found: PerClass = look(metrics, lambda r: r.rate_by(name, average), threshold)
-    return found
+    return look(metrics, CATALOG[name].of, threshold, average)

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator
 from typing import Generic, TypeVar, cast
 
+from streammetrics.accumulators import segment_means
+from streammetrics.accumulators.base import Statistic, read
 from streammetrics.accumulators.mergeable import (
     Mergeable,
     holder_of,
@@ -14,7 +16,11 @@ from streammetrics.accumulators.mergeable import (
 from streammetrics.accumulators.parts import Parts
 from streammetrics.aliases import Labels, Numbers, Times
 from streammetrics.inputs import names
+from streammetrics.inputs.slips import check_indexes
+from streammetrics.readouts import naming
 from streammetrics.stores.state import State
+from streammetrics.stores.tally import Tally
+from streammetrics.stores.unsplit import Unsplit
 
 _Part = TypeVar("_Part", bound=Mergeable)
 
@@ -66,6 +72,7 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
         plain = sample_weight is None and mask is None and type(key) in (str, int)
         if not (plain and took_one(self, y_true, y_score, time, key)):
             batch = lined_up(self, y_true, y_score, sample_weight, mask, time)
+            check_indexes(holder_of(self).task.said, y_true, y_score, key, time)
             batch.set_keys(key)
             holder_of(self).add(batch)
 
@@ -99,3 +106,43 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
     def total(self) -> _Part:
         """All rows, `overflow` included."""
         return self._handed_out(self._parts.total())
+
+    def mean(self, statistic: Statistic = "roc_auc", weights: str = "rows") -> float:
+        """Average a read-out over the segments where it is defined, as for per-user AUC (GAUC).
+
+        Each segment weighs as its "rows", as its "positives", or "equal". Overflowed rows belong
+        to no segment, so any raise ValueError.
+
+        >>> from streammetrics import BinaryMetrics
+        >>> g = Segments(BinaryMetrics())
+        >>> g.update([0, 1, 1, 0, 1, 1], [0.2, 0.8, 0.7, 0.6, 0.4, 0.5], key=[1, 1, 1, 2, 2, 3])
+        >>> g.mean("roc_auc"), g.mean("roc_auc", weights="equal")
+        (0.6, 0.5)
+        """
+        if weights not in segment_means.WEIGHTS:
+            raise ValueError(f"weights must be 'rows', 'equal' or 'positives'; got {weights!r}")
+        holder = holder_of(self)
+        if holder.tolerance is not None or not holder.task.labelled:
+            raise TypeError("mean needs Segments of an accumulator; view() each window instead")
+        if not callable(statistic):
+            naming.named(statistic, holder.task.form)
+        at_once = holder.task.name == "binary" and statistic in segment_means.SIDE_BY_SIDE
+        with holder.lock:
+            held = None if holder.inbox else holder.contents
+        if at_once and isinstance(held, Unsplit):
+            state, rows = held.parts()
+            if rows and (
+                found := segment_means.of_unsplit(str(statistic), cast(Parts, state), rows)
+            ):
+                return segment_means.mean_of([found], weights)
+        parts, small, large = self._parts, list[Tally](), list[Tally]()
+        if parts.overflow.rows:
+            raise ValueError(
+                f"{parts.overflow.rows:,} rows found no segment and would be left out; count again "
+                f"with max_segments above {parts.max_segments:,}"
+            )
+        for tally in cast(list[Tally], parts.by_key().values()):
+            (small if at_once and tally.surely_exact else large).append(tally)
+        figures = [segment_means.one_by_one(large, lambda t: read(part_of(self, t), statistic))]
+        figures += segment_means.of_exact(str(statistic), small)
+        return segment_means.mean_of(figures, weights)

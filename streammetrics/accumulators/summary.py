@@ -5,12 +5,13 @@ import math
 
 from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
-from streammetrics.readouts import catalog
+from streammetrics.readouts import catalog, naming
 from streammetrics.readouts.catalog import BOUNDED, CATALOG
-from streammetrics.readouts.reading import MultilabelReading, Reading
+from streammetrics.readouts.reading import Average, Reading
 from streammetrics.readouts.warning import REMEDY, WIDE
 
 _CLASS_RATES = ("precision", "recall", "f1")
+_AVERAGES: tuple[Average, ...] = ("macro", "weighted")
 _MOST_CLASSES = 30
 
 Table = list[list[str]]
@@ -49,7 +50,7 @@ def bounds_text(values: dict[str, float], name: str) -> str:
 def notes(values: dict[str, float], skipped: int) -> list[str]:
     """What a reader must know before trusting the figures of `compute()`."""
     found = [f"{skipped:,} invalid row(s) were skipped."] if skipped else []
-    if values["count"] and math.isnan(values["roc_auc"]):
+    if values["count"] and math.isnan(values.get("roc_auc", 0)):
         found.append("ROC AUC is undefined: it needs both positive and negative rows.")
     if wide := wide_bounds(values):
         found.append(
@@ -60,24 +61,32 @@ def notes(values: dict[str, float], skipped: int) -> list[str]:
 
 
 def wide_bounds(values: dict[str, float]) -> list[str]:
-    return [CATALOG[k].title for k in BOUNDED if values[f"{k}_high"] - values[f"{k}_low"] > WIDE]
-
-
-def headlines(reading: Reading) -> dict[str, float]:
-    """As `compute()`, without its warning."""
-    names = catalog.names_for(reading.settings.task.name, "headline")
-    return catalog.values(reading, names, warn=False)
-
-
-def by_class(reading: MultilabelReading) -> list[Json]:
-    columns = {
-        "positives": reading.confusion.tp + reading.confusion.fn,
-        **{name: reading.bounded_by(name, None).value for name in BOUNDED},
-        **{name: reading.rate_by(name, None) for name in _CLASS_RATES},
-    }
     return [
-        {"name": name} | {key: column[i].item() for key, column in columns.items()}
-        for i, name in enumerate(reading.settings.task.columns or ())
+        CATALOG[k].title
+        for k in BOUNDED
+        if k in values and values[f"{k}_high"] - values[f"{k}_low"] > WIDE
+    ]
+
+
+def headlines(reading: Reading) -> Json:
+    """As `compute()`, without its warning."""
+    names = catalog.names_for(reading.settings.task.form, "headline")
+    return naming.values(reading, names, warn=False)
+
+
+def _class_figures(reading: Reading, average: Average) -> Json:
+    names = [*_CLASS_RATES, *(BOUNDED if reading.settings.task.curves else ())]
+    return naming.values(reading.but(average=average), names, warn=False)
+
+
+def by_class(reading: Reading) -> list[Json]:
+    points, figures = reading.confusion, _class_figures(reading, None)
+    ranked = {name: figures.pop(name) for name in BOUNDED if name in figures}
+    columns = {"positives": points.tp + points.fn} | ranked | figures
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [
+        {"name": name} | dict(zip(columns, row, strict=True))
+        for name, row in zip(reading.settings.task.columns or (), rows, strict=True)
     ]
 
 
@@ -85,18 +94,28 @@ def of_binary(reading: Reading) -> Summary:
     values, point = headlines(reading), reading.confusion
     title = f"{values['count']:,} rows, prevalence {number(values['prevalence'])}"
     matrix = [
-        [f"Score >= {point.threshold:.6g}", "Flagged", "Not flagged"],
+        [
+            f"Score {'>=' if reading.sign > 0 else '<='} {point.threshold:.6g}",
+            "Flagged",
+            "Not flagged",
+        ],
         ["Positive", number(point.tp), number(point.fn)],
         ["Negative", number(point.fp), number(point.tn)],
     ]
     return _summarize(reading, title, values, matrix, [])
 
 
-def of_classes(reading: MultilabelReading) -> Summary:
+def of_classes(reading: Reading) -> Summary:
     values, classes, remarks = headlines(reading), by_class(reading), []
-    table = [["Class", "Positives", "ROC AUC", "Avg precision", "Precision", "Recall", "F1"]]
-    for name, *figures in map(dict.values, classes[:_MOST_CLASSES]):
-        table.append([str(name), *map(number, figures)])
+    keys = [*_CLASS_RATES, "positives", *(name for name in BOUNDED if name in values)]
+    total: Json = {"positives": sum(row["positives"] for row in classes)}
+    averages: list[Json] = [
+        {"name": f"{average} avg"} | _class_figures(reading, average) | total
+        for average in _AVERAGES
+    ]
+    table = [["Class", *("Support" if key == "positives" else CATALOG[key].title for key in keys)]]
+    for row in classes[:_MOST_CLASSES] + averages:
+        table.append([str(row["name"]), *(number(row[key]) for key in keys)])
     if len(classes) > _MOST_CLASSES:
         remarks.append(f"The first {_MOST_CLASSES} classes are shown; use average=None.")
     title = f"{values['count']:,} rows, macro averages over {len(classes):,} classes"

@@ -6,6 +6,7 @@ import logging
 import math
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,7 @@ import streammetrics
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.cli import files
 from streammetrics.cli.presenting import Requirement, Wishes, present
+from streammetrics.readouts.naming import threshold_in
 from streammetrics.report.findings import Search, unfold
 from streammetrics.tables.header import STDIN, normalised
 
@@ -49,6 +51,7 @@ MinRecall = Annotated[
 Json = Annotated[bool, _flag("--json", "Print one JSON object in place of tables.")]
 Report = Annotated[Path | None, _text("HTML", "Write a report that works offline.")]
 Require = Annotated[list[str] | None, _text("TEST", "Exit with 3 unless, say, 'roc_auc>=0.9'.")]
+Metric = Annotated[list[str] | None, _text("NAME", "Also give a read-out, such as fpr@tpr=0.95.")]
 
 
 def _wishes(
@@ -59,11 +62,14 @@ def _wishes(
     as_json: bool,
     report: Path | None,
     require: list[str] | None,
+    metrics: list[str] | None,
 ) -> Wishes:
     implied = {(True, False): "recall", (False, True): "precision", (True, True): "f1"}
     metric = best or implied.get((min_precision is not None, min_recall is not None))
     search = Search(metric.lower(), min_precision, min_recall) if metric else None
-    return Wishes(threshold, search, as_json, report, list(map(Requirement.parse, require or [])))
+    requirements = list(map(Requirement.parse, require or []))
+    names = [name.lower() for name in _columns(metrics, "--metric")]
+    return Wishes(threshold, search, as_json, report, requirements, names)
 
 
 def _columns(given: list[str] | None, option: str) -> list[str]:
@@ -122,6 +128,7 @@ def evaluate(
     save: Annotated[Path | None, _text("SHARD", "Write the counts, for merge and show.")] = None,
     report: Report = None,
     require: Require = None,
+    metric: Metric = None,
 ) -> None:
     """Evaluate files of predictions."""
     from rich.console import Console
@@ -155,7 +162,7 @@ def evaluate(
         codec = codecs.lookup(encoding).name
     except LookupError:
         raise ValueError(f"--encoding {encoding!r} is unknown; try utf-16 or cp1252") from None
-    wishes = _wishes(threshold, best, min_precision, min_recall, as_json, report, require)
+    wishes = _wishes(threshold, best, min_precision, min_recall, as_json, report, require, metric)
     request = Request(
         labels=labels,
         scores=scores,
@@ -176,8 +183,9 @@ def evaluate(
         encoding="utf-8-sig" if codec == "utf-8" else codec,
         decimal=decimal,
     )
+    wishes.check(request.template())
+    request.more_thresholds = [t for t in map(threshold_in, wishes.asked) if t is not None]
     evaluation, paths = Evaluation(request), files.expand(paths)
-    wishes.check(evaluation.template)
     files.check_outputs([save, report], paths)
     with Console(stderr=True, quiet=not sys.stderr.isatty()).status("Reading") as status:
         for number, path in enumerate(paths, 1):
@@ -189,7 +197,7 @@ def evaluate(
         for name, state in states.items()
     }
     shards = {save: next(iter(states.values())).to_bytes()} if save else {}
-    raise typer.Exit(present(wishes, models, paths, evaluation.differences(), shards))
+    raise typer.Exit(present(wishes, models, paths, evaluation.differences(wishes.metrics), shards))
 
 
 def _merged(paths: list[str], output: Path | None) -> Mergeable:
@@ -206,7 +214,8 @@ def _merged(paths: list[str], output: Path | None) -> Mergeable:
             state = state.target
         declared.update(state.thresholds)
         try:
-            total = state if total is None else total.__iadd__(state)
+            with warnings.catch_warnings(action="ignore", category=UserWarning):  # See below.
+                total = state if total is None else total.__iadd__(state)
         except ValueError as error:
             raise ValueError(f"{paths[0]} and {path}: {error}") from None
     assert total is not None
@@ -234,9 +243,10 @@ def show(
     as_json: Json = False,
     report: Report = None,
     require: Require = None,
+    metric: Metric = None,
 ) -> None:
     """Show the metrics of shards, added up. Windows are shown as of their newest row."""
-    wishes = _wishes(threshold, best, min_precision, min_recall, as_json, report, require)
+    wishes = _wishes(threshold, best, min_precision, min_recall, as_json, report, require, metric)
     paths = files.expand(shards)
     state = _merged(paths, report)
     wishes.check(state)
@@ -250,6 +260,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, help="The port; 0 picks a free one.")] = 9108,
     threshold: Threshold = None,
     reference: Annotated[Path | None, _text("SHARD", "The scores to measure drift from.")] = None,
+    metric: Metric = None,
     refresh: Annotated[int, Option(min=1, help="Seconds between reloads of the page.")] = 15,
 ) -> None:
     """Serve a folder of snapshots, merged: a page at / and Prometheus metrics at /metrics."""
@@ -262,9 +273,10 @@ def serve(
     if threshold is not None and math.isnan(threshold):
         raise ValueError("--threshold must be a number")
     baseline = unfold(streammetrics.load(reference)).total if reference else None
+    site = Site(folder, threshold, baseline, refresh, _columns(metric, "--metric"))
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:
-        waitress.serve(Site(folder, threshold, baseline, refresh), host=host, port=port)
+        waitress.serve(site, host=host, port=port)
     except (OSError, ValueError) as error:
         raise ValueError(f"cannot listen on {host}:{port}: {error}") from None
 

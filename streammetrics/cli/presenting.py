@@ -1,6 +1,7 @@
 """Turn findings into what was asked for: tables or JSON, files, and an exit code."""
 
 import dataclasses
+import difflib
 import json
 import math
 import operator
@@ -11,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.cli import MISSED_REQUIREMENT
 from streammetrics.inputs.names import printable
 from streammetrics.readouts import catalog
@@ -36,7 +37,8 @@ class Requirement(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Requirement":
         number = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-        match = re.fullmatch(rf"\s*([\w.]+)\s*({'|'.join(_OPERATORS)})\s*({number})\s*", text)
+        name = r"[\w.]+(?:@\w+=[^@<>=\s]*)*"
+        match = re.fullmatch(rf"\s*({name})\s*({'|'.join(_OPERATORS)})\s*({number})\s*", text)
         if not match:
             raise ValueError(
                 f"--require takes a condition in quotes, like 'roc_auc>=0.9'; got {text!r}"
@@ -61,26 +63,36 @@ class Wishes:
     as_json: bool
     report: Path | None
     requirements: list[Requirement]
+    metrics: list[str]
+
+    @property
+    def asked(self) -> list[str]:
+        """The read-outs to work out beside the usual ones."""
+        required = [
+            r.name for r in self.requirements if r.name.partition("@")[0] in catalog.CATALOG
+        ]
+        return list(dict.fromkeys([*self.metrics, *required]))
 
     def check(self, state: Mergeable) -> None:
         """Refuse what cannot apply to this kind of state, before any long read."""
-        blank = unfold(state.empty())
-        found = describe(blank)
+        blank, form = unfold(state.empty()), settings_of(state).task.form
+        found = describe(blank, asked=self.asked)
         numbers = [name for name, value in found.items() if isinstance(value, int | float)]
-        known = list(dict.fromkeys([*catalog.names_for(found["kind"]), *numbers]))
+        known = list(dict.fromkeys([*catalog.names_for(form), *numbers]))
         if self.search and "confusion" in found:
             known += [f"best.{name}" for name in found["confusion"]]
-        for requirement in self.requirements:
-            if f"best.{requirement.name}" in known:
-                name = requirement.name
+        for name in (requirement.name for requirement in self.requirements):
+            if f"best.{name}" in known:
                 print(
                     f"warning: {name} is not at the threshold found; best.{name} is",
                     file=sys.stderr,
                 )
-            if requirement.name not in known:
-                raise ValueError(
-                    f"--require knows no {requirement.name!r}; it knows {', '.join(known)}"
-                )
+            if isinstance(found.get(name), list) and name in self.asked:
+                raise ValueError(f"--require needs one number, and {name} gives one per class")
+            if name not in known:
+                near = difflib.get_close_matches(name, known, cutoff=0.5)
+                hint = f" (is it {' or '.join(near)}?)" if near else ""
+                raise ValueError(f"--require knows no {name!r}{hint}; it knows {', '.join(known)}")
         if self.threshold is not None and "threshold" not in found:
             raise ValueError(f"--threshold does not apply to {found['kind']} metrics")
         if self.search and "search" not in describe(blank, search=self.search):
@@ -95,9 +107,8 @@ def present(
     files: dict[Path, bytes] | None = None,
 ) -> int:
     """Write the files, print the findings, and return the exit code."""
-    asked = [r.name for r in wishes.requirements if r.name in catalog.CATALOG]
     found = {
-        name: describe(parts, wishes.threshold, wishes.search, asked=asked)
+        name: describe(parts, wishes.threshold, wishes.search, asked=wishes.asked)
         for name, parts in models.items()
     }
     files = dict(files or {})

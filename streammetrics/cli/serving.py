@@ -20,13 +20,20 @@ logger = logging.getLogger("streammetrics")
 
 class Site:
     def __init__(
-        self, folder: Path, threshold: float | None, reference: Accumulator | None, refresh: int
+        self,
+        folder: Path,
+        threshold: float | None,
+        reference: Accumulator | None,
+        refresh: int,
+        metrics: list[str],
     ) -> None:
         self._folder, self._threshold, self._reference = folder, threshold, reference
-        self._refresh = refresh
+        self._refresh, self._asked = refresh, metrics
         self._drawing = threading.Lock()  # Matplotlib's settings are global.
         registry = CollectorRegistry()
-        registry.register(MetricsCollector(folder, threshold=threshold, reference=reference))
+        registry.register(
+            MetricsCollector(folder, threshold=threshold, reference=reference, metrics=metrics)
+        )
         self._metrics = make_wsgi_app(registry)
 
     def __call__(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
@@ -54,7 +61,7 @@ class Site:
             parts = unfold(state, live=True)
             totals[""], found[""] = (
                 parts.total,
-                describe(parts, self._threshold, None, self._reference),
+                describe(parts, self._threshold, None, self._reference, self._asked),
             )
             age = time.time() - max(written_at.values())
             status = f"{len(written_at)} snapshot(s), the newest {age:.0f} s old"

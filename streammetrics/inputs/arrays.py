@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import numpy.ma  # Now, since Ctrl-C during an import can leave Python's import lock held.
 from numpy import ndarray
 
 from streammetrics.aliases import Array, Bools, Ints
@@ -18,6 +19,7 @@ Shape = tuple[int, ...]
 
 # NumPy has no bfloat16. This marks its bits, so that they can be widened a chunk at a time.
 _BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+_MANY = 1000
 
 
 def as_array(value: Foreign, argument: str) -> Array:
@@ -55,6 +57,8 @@ def _convert(value: Foreign) -> Array:
         array = np.asarray(value)
         # NumPy would turn the numbers and NaNs among strings into text.
         return np.array(value, object) if array.dtype.kind in "US" else array
+    if hasattr(value, "toarray") and hasattr(value, "nnz"):
+        return np.asarray(value.toarray())  # SciPy's sparse labels are no larger than the scores.
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)
     if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
@@ -97,11 +101,34 @@ def as_floats(chunk: Array) -> Array:
     return np.require(chunk, np.float32 if fits_float32 else np.float64, ["C", "A"])
 
 
+def loses_digits(scores: Array) -> bool:
+    """Whether these are integers that float64 may not tell apart."""
+    if scores.dtype.kind not in "iu" or scores.itemsize < 8 or not scores.size:
+        return False
+    return bool(max(int(scores.max()), -int(scores.min())) > 2**53)
+
+
+def in_order_of(scores: Array, floats: Array) -> Array:
+    """Return floats that rank as the scores do: `floats`, unless that has lost digits."""
+    if not loses_digits(scores):
+        return floats
+    return np.unique(scores, return_inverse=True)[1].reshape(floats.shape).astype(np.float64)
+
+
 def factorize(array: Array) -> tuple[list[Hashable], Ints]:
     """Return the distinct values, and an array of each element's place among them."""
+    if array.dtype.kind in "iu" and array.size > _MANY and array.itemsize > 2:
+        low, high = array.min(), array.max()
+        if int(high) - int(low) < array.size:  # Then a table beats a sort.
+            offsets = (array - low).astype(np.intp, copy=False)
+            present = np.bincount(offsets.reshape(-1)) > 0
+            whole = np.flatnonzero(present).astype(array.dtype) + low
+            return whole.tolist(), (np.cumsum(present) - 1)[offsets]
     if array.dtype.kind in "biufM":
         distinct, codes = np.unique(array, return_inverse=True)
-        return list(distinct), codes.reshape(array.shape)
+        return distinct.tolist() if array.dtype.kind in "iu" else list(distinct), codes.reshape(
+            array.shape
+        )
     values = array.reshape(-1).tolist()
     places = {value: place for place, value in enumerate(dict.fromkeys(values))}
     codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
@@ -118,3 +145,10 @@ def squeezed(shape: Shape) -> Shape:
 
 def columns_last(array: Array) -> Array:
     return array if array.ndim == 2 else np.moveaxis(array, 1, -1)
+
+
+def stable_order(groups: Ints) -> Ints:
+    """A stable argsort of numbers from 0 to 2**31, by NumPy's fastest sort for their size."""
+    if groups.max(initial=0) < 1 << 16:
+        return np.argsort(groups.astype(np.uint16), kind="stable")
+    return np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 0xFFFFFFFF

@@ -8,6 +8,7 @@ from time import time as clock
 import numpy as np
 
 from streammetrics.aliases import Array, Labels, Numbers, Times
+from streammetrics.inputs import slips
 from streammetrics.inputs.arrays import Shape, as_array, as_numbers, columns_last, squeezed
 from streammetrics.inputs.clock import epoch_seconds
 from streammetrics.inputs.keys import distinct_keys
@@ -85,10 +86,14 @@ def _align(array: Array, shape: Shape, argument: str) -> Array:
     return fitted
 
 
-def check_column_order(task: Task, frame: object, argument: str) -> None:
+def _column_names(frame: object) -> tuple[Hashable, ...] | None:
     found = getattr(frame, "column_names", None) or getattr(frame, "columns", None)
-    if found is not None:
-        check_name_order(task, tuple(found), argument)
+    return None if found is None else tuple(found)
+
+
+def check_column_order(task: Task, frame: object, argument: str) -> None:
+    if found := _column_names(frame):
+        check_name_order(task, found, argument)
 
 
 def check_name_order(task: Task, found: tuple[Hashable, ...], argument: str) -> None:
@@ -117,20 +122,36 @@ def line_up(
     """Check the shapes. A ScoreHistogram has no `y_true`; its rows all count as negatives."""
     check_column_order(task, y_score, "y_score")
     check_column_order(task, y_true, "y_true")
+    if (label_names := _column_names(y_true)) and (score_names := _column_names(y_score)):
+        slips.check_names(task.said, label_names, score_names)
+    slips.check_indexes(task.said, y_score, y_true, sample_weight, mask)
     given_scores = as_array(y_score, "y_score")
     if not task.labelled:
         given_labels = np.broadcast_to(False, given_scores.shape)
     else:
         given_labels = as_array(y_true, "y_true")
-    numbers = as_numbers(np.asarray(given_scores), "y_score")
-    labels, scores = task.pair(np.asarray(given_labels), numbers)
+    labels, scores = np.asarray(given_labels), np.asarray(given_scores)
+    pair = task.pair
+    if task.predicts_classes(labels, scores):
+        pair = Task().pair
+    else:
+        scores = as_numbers(scores, "y_score")
+    if task.labelled and not task.columns and labels.ndim > 1:
+        slips.check_class_columns(task.said, labels, scores)
+    labels, scores = pair(labels, scores)
     batch = Batch(scores.shape[:-1], labels, scores, None, [])
     if np.ma.is_masked(given_labels) or np.ma.is_masked(given_scores):
         shown = (~np.ma.getmaskarray(array) for array in (given_labels, given_scores))
-        batch.masks += task.pair(*shown)
+        batch.masks += pair(*shown)
 
     def align(array: Array, argument: str) -> Array:
-        if task.by_entry and array.ndim > 1 and array.shape[1] == task.width:
+        whole = array.ndim == scores.ndim and array.ndim > 1
+        array = task.axis_second(array) if whole else array
+        if (
+            task.by_entry
+            and (whole or task.class_axis in (None, 1))
+            and array.shape[1:2] == (task.width,)
+        ):
             by_label = _fit(array, (batch.shape[0], task.width, *batch.shape[1:]))
             if by_label is not None:
                 return columns_last(by_label)

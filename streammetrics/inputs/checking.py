@@ -1,19 +1,23 @@
 """Walk a batch in small chunks: decode its labels, and find the rows that cannot be counted."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from streammetrics import kernels
 from streammetrics.aliases import Array
-from streammetrics.inputs.arrays import as_floats
+from streammetrics.inputs.arrays import as_floats, if_any, loses_digits
 from streammetrics.inputs.batch import Batch, Block
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings
+from streammetrics.inputs.tasks import Task
 from streammetrics.limits import MAX_WEIGHT
 
 EARLIEST_TIME = -1e11
+_CLASS_DTYPES = set(map(np.dtype, (np.uint8, np.int32, np.int64)))
 
 
 class _Fault(NamedTuple):
@@ -25,22 +29,44 @@ class _Fault(NamedTuple):
 
 def checked_rows(settings: Settings, batch: Batch, scores_per_chunk: int) -> Iterator[Rows]:
     """Yield the rows to count or to record as skipped. A bad row raises when it is reached."""
-    start = 0
-    for block in batch.blocks(max(scores_per_chunk // settings.task.width, 1)):
-        rows = _check(settings, batch, block, start)
-        start += len(rows.scores)
+    task, start = settings.task, 0
+    batch = (
+        dataclasses.replace(batch, scores=task.reduced(batch.scores)) if not task.curves else batch
+    )
+    for block in batch.blocks(max(scores_per_chunk // batch.scores.shape[-1], 1)):
+        first, start = start, start + batch.labels[block].size // batch.labels.shape[-1]
+        if not task.curves and (plain := _plain_pairs(task, batch, block)):
+            yield plain
+            continue
+        rows = _check(settings, batch, block, first)
+        rows = task.encode(rows, batch.scores[block])
         if rows.kept is not None:
-            present = rows.kept.any(axis=1)
+            present = rows.kept.any(axis=1) if rows.kept.shape[1] > 1 else rows.kept[:, 0]
             if rows.skipped is not None:
-                present |= rows.skipped
+                present = present | rows.skipped
             rows = rows if rows.kept.shape[1] > 1 else rows._replace(kept=None)
             rows = rows if present.all() else rows.take(np.flatnonzero(present))
-        sides, scores, outcomes = settings.task.encode(rows.sides, rows.scores)
-        yield Rows(sides, scores, rows.weights, rows.kept, outcomes, *rows[5:])
+        yield rows
+
+
+def _plain_pairs(task: Task, batch: Batch, block: Block) -> Rows | None:
+    """Check and pair whole-number classes in one pass. None leaves the rows to `_check`."""
+    labels, predicted, ignored = batch.labels[block], batch.scores[block], task.ignore_label
+    extras = batch.masks or any(a is not None for a in (batch.weights, batch.times, batch.keys))
+    typed = labels.shape[-1] == 1 and {labels.dtype, predicted.dtype} <= _CLASS_DTYPES
+    if extras or not (typed and task.numbered):
+        return None
+    if not (ignored is None or (type(ignored) is int and abs(ignored) < 2**63)):
+        return None
+    outcomes = np.empty((labels.size, 1), np.int64)
+    kept = kernels.pair_outcomes(labels.ravel(), predicted.ravel(), task.width, ignored, outcomes)
+    nothing = np.empty((max(kept, 0), 0))
+    return Rows(nothing, nothing, outcomes=outcomes[:kept]) if kept >= 0 else None
 
 
 def good_rows(settings: Settings, batch: Batch) -> list[bool]:
     """Check a flat batch without counting it, and return which rows are not skipped."""
+    batch = dataclasses.replace(batch, scores=settings.task.reduced(batch.scores))
     skipped = _check(settings, batch, (slice(None),), 0).skipped if batch.scores.size else None
     return [True] * batch.shape[0] if skipped is None else (~skipped).tolist()
 
@@ -49,7 +75,14 @@ def _check(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
     def take(array: Array) -> Array:
         return np.reshape(array[block], (-1, array.shape[-1]))
 
-    task, given, scores = settings.task, take(batch.labels), as_floats(take(batch.scores))
+    task, given, scores = settings.task, take(batch.labels), take(batch.scores)
+    if task.curves and loses_digits(scores):
+        task.said.once(
+            "integers",
+            "y_score has integers beyond 2**53. Scores are kept as float64, in which neighbouring "
+            "ones tie; subtract a common offset first",
+        )
+    scores = as_floats(scores) if task.curves else scores.astype(np.int64)
     labels, unknown, ignored = task.decode(given)
     kept = None if ignored is None else ~ignored
     for mask in batch.masks:
@@ -60,8 +93,19 @@ def _check(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
 
     faults = []
     if unknown is not None:
-        faults.append(_Fault(unknown, "y_true", given, task.expected_label(given)))
-    if math.isnan(scores.min()):
+        counted = (
+            given
+            if kept is None or kept.shape != given.shape or task.exclusive
+            else given[kept][:, None]
+        )
+        if kept is None or (unknown & kept).any():
+            expected = "" if settings.on_invalid == "skip" else task.expected_label(counted)
+            faults.append(_Fault(unknown, "y_true", given, expected))
+    if not task.curves:
+        if (outside := if_any(scores.view(np.uint64) >= task.width)) is not None:
+            expected = "one of the classes, or scores without NaN (-1 stands for either fault)"
+            faults.append(_Fault(outside, "y_score", scores, expected))
+    elif math.isnan(scores.min()):
         expected = "a number, not NaN or missing"
         faults.append(_Fault(np.isnan(scores), task.score_argument, scores, expected))
     weights = times = keys = skipped = None
@@ -87,7 +131,7 @@ def _check(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
             raise _first_fault(faults, batch.shape, start)
         skipped = np.logical_or.reduce([fault.where.any(axis=1) for fault in faults])
         kept = ~skipped[:, None] if kept is None else kept & ~skipped[:, None]
-    return Rows(labels, scores, weights, kept, None, skipped, times, keys, batch.key_names)
+    return Rows(labels, scores, weights, kept, None, None, skipped, times, keys, batch.key_names)
 
 
 def _first_fault(faults: list[_Fault], shape: tuple[int, ...], start: int) -> ValueError:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics.aliases import Array, Bools, Floats, Ints
+from streammetrics.inputs.arrays import stable_order
 
 
 class Rows(NamedTuple):
@@ -16,6 +17,7 @@ class Rows(NamedTuple):
     weights: Floats | None = None  # (rows, 1) or (rows, columns).
     kept: Bools | None = None  # Where rows leave out single columns.
     outcomes: Ints | None = None
+    top_scores: Array | None = None  # (rows, 1). They are right where the first outcome is 0.
     skipped: Bools | None = None
     times: Floats | None = None
     keys: Ints | None = None  # Places in `key_names`.
@@ -27,7 +29,7 @@ class Rows(NamedTuple):
 
     def detached(self) -> "Rows":
         """Return what counting needs, in memory that neither a user nor a larger batch shares."""
-        return Rows(*[None if array is None else array.copy() for array in self[:5]])  # type: ignore[arg-type]
+        return Rows(*[None if array is None else array.copy() for array in self[:6]])  # type: ignore[arg-type]
 
     @property
     def nbytes(self) -> int:
@@ -53,8 +55,7 @@ class Rows(NamedTuple):
         if low == high:
             yield low, self
             return
-        # NumPy sorts 16-bit integers by radix, in linear time.
-        order = np.argsort((groups - low).astype(np.min_scalar_type(high - low)), kind="stable")
+        order = stable_order(groups - low)
         groups, rows = groups[order], self.take(order)
         starts = [0, *(np.flatnonzero(groups[1:] != groups[:-1]) + 1).tolist()]
         stops = [*starts[1:], len(groups)]
@@ -66,7 +67,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
     """Concatenate valid rows, of which only some may have weights or leave columns out."""
     if len(parts) == 1:
         return parts[0]
-    sides, scores, weights, kept, outcomes = list(zip(*parts, strict=True))[:5]
+    sides, scores, weights, kept, outcomes, tops = list(zip(*parts, strict=True))[:6]
 
     def filled(arrays: Sequence[Array | None], default: float) -> Array | None:
         widths = [array.shape[1] for array in arrays if array is not None]
@@ -81,5 +82,5 @@ def joined(parts: Sequence[Rows]) -> Rows:
         ]
         return np.ascontiguousarray(np.concatenate(full))
 
-    optional = filled(weights, 1.0), filled(kept, True), filled(outcomes, 0)
+    optional = filled(weights, 1.0), filled(kept, True), filled(outcomes, 0), filled(tops, 0)
     return Rows(np.concatenate(sides), np.concatenate(scores), *optional)

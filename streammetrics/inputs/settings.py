@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import sys
 from collections.abc import Hashable, Iterable
 from numbers import Real
 from typing import Literal, TypedDict
@@ -14,7 +15,7 @@ from streammetrics.binning.edges import Edges, edge_of
 from streammetrics.binning.levels import UNLIMITED, Layout, default_budget
 from streammetrics.inputs import names
 from streammetrics.inputs.names import brief
-from streammetrics.inputs.tasks import TASKS, Columns, Task
+from streammetrics.inputs.tasks import TASKS, Binary, Columns, Task
 from streammetrics.limits import MAX_CELLS
 from streammetrics.locks import cached
 
@@ -25,7 +26,7 @@ Thresholds = float | Iterable[float]
 
 
 class Options(TypedDict, total=False):
-    """The keywords that every labelled accumulator takes."""
+    """The keywords that multiclass and multilabel metrics share."""
 
     exact: bool | None
     bins: Bins | None
@@ -34,6 +35,7 @@ class Options(TypedDict, total=False):
     from_logits: bool
     frequency_weights: bool
     on_invalid: OnInvalid
+    class_axis: int | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +51,13 @@ class Settings:
     @cached
     def layout(self) -> Layout:
         budgets = {True: UNLIMITED, False: 0, None: default_budget(self.task.width)}
-        return Layout(self.edges, self.task.width, budgets[self.exact])
+        return Layout(self.edges, self.task.width, budgets[self.exact] if self.task.curves else 1)
+
+    @cached
+    def of_top_scores(self) -> "Settings":
+        """For the binary problem of whether a multiclass row's top score is right."""
+        own = configure(Binary, exact=self.exact)
+        return dataclasses.replace(own, bins_chosen=True)
 
     @property
     def default_threshold(self) -> float:
@@ -57,7 +65,7 @@ class Settings:
 
     def on_edges(self, edges: Edges) -> "Settings":
         """Return these settings on edges that may lack some thresholds' cuts."""
-        thresholds = tuple(t for t in self.thresholds if edge_of(t) in edges.values)
+        thresholds = tuple(t for t in self.thresholds if _cut_for(t, self.task) in edges.values)
         return dataclasses.replace(self, edges=edges, thresholds=thresholds)
 
     def shared_with(self, other: "Settings") -> "Settings":
@@ -94,6 +102,8 @@ class Settings:
             ("pos_label", task.pos_label),
             ("ignore_label", task.ignore_label),
             ("from_logits", task.from_logits),
+            ("lower_is_better", task.lower_is_better),
+            ("curves", task.curves),
             ("frequency_weights", self.frequency_weights),
         ]
 
@@ -112,6 +122,9 @@ class Settings:
             "bins": edges_to_json(self.edges),
             "thresholds": self.thresholds,
             "from_logits": task.from_logits,
+            "lower_is_better": task.lower_is_better,
+            "curves": task.curves,
+            "class_axis": task.class_axis,
             "frequency_weights": self.frequency_weights,
             "on_invalid": self.on_invalid,
             "exact": self.exact,
@@ -137,6 +150,13 @@ def mismatch(what: str, mine: object, theirs: object) -> ValueError:
     )
 
 
+def _cut_for(threshold: float, task: Task) -> float:
+    """The edge that parts the scores which a threshold flags from the others."""
+    if task.lower_is_better:
+        return min(math.nextafter(-edge_of(-threshold), math.inf), sys.float_info.max)
+    return edge_of(threshold)
+
+
 def _thresholds(given: Thresholds) -> tuple[float, ...]:
     values = given.tolist() if hasattr(given, "tolist") else given
     values = list(values) if isinstance(values, Iterable) else [values]
@@ -155,11 +175,18 @@ def configure(
     pos_label: Hashable = None,
     ignore_label: Hashable = None,
     from_logits: bool = False,
+    lower_is_better: bool = False,
+    curves: bool = True,
+    class_axis: int | None = None,
     frequency_weights: bool = False,
     on_invalid: str = "raise",
 ) -> Settings:
     """Check what a user or a shard asks for."""
-    task, chosen = kind.checked(columns, pos_label, ignore_label, from_logits), bins is not None
+    flags = {"from_logits": from_logits, "lower_is_better": lower_is_better, "curves": curves}
+    task, chosen = (
+        kind.checked(columns, pos_label, ignore_label, class_axis, **flags),
+        bins is not None,
+    )
     bins = default_bins(task.width) if bins is None else bins
     if not isinstance(bins, Bins):
         raise ValueError(
@@ -167,8 +194,9 @@ def configure(
             f"got {brief(bins)}"
         )
     declared, edges = _thresholds(thresholds), edges_of(bins)
-    edges = edges.with_cuts({*edges.cuts, *map(edge_of, declared)})
-    if (cells := 2 * task.width * edges.bins) > MAX_CELLS:
+    usual = [task.default_threshold] * task.lower_is_better  # The grid has it only for >=.
+    edges = edges.with_cuts({*edges.cuts, *(_cut_for(t, task) for t in (*declared, *usual))})
+    if (cells := 2 * task.width * edges.bins) > MAX_CELLS and curves:
         raise ValueError(
             f"{task.width:,} columns of {edges.bins:,} bins need {cells:,} counts, over "
             f"the limit of {MAX_CELLS:,}. Use fewer bins"

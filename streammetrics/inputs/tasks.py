@@ -1,6 +1,8 @@
 """The kinds of problem. Each knows its shapes, its label rule, and what a row adds to."""
 
 import dataclasses
+import itertools
+import operator
 from collections.abc import Hashable, Iterable, Sized
 from enum import Enum
 from typing import ClassVar, Self
@@ -8,10 +10,13 @@ from typing import ClassVar, Self
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array, Ints
-from streammetrics.inputs.arrays import columns_last, if_any, squeezed
+from streammetrics.aliases import Array
+from streammetrics.inputs import slips
+from streammetrics.inputs.arrays import columns_last, if_any, in_order_of, squeezed
 from streammetrics.inputs.labels import IGNORED, UNKNOWN, Decoded, LabelRule
 from streammetrics.inputs.names import brief, plain
+from streammetrics.inputs.predictions import top_classes
+from streammetrics.inputs.rows import Rows
 from streammetrics.limits import MAX_CLASSES
 from streammetrics.locks import cached
 
@@ -26,6 +31,9 @@ class Task:
     pos_label: Hashable = None
     ignore_label: Hashable = None
     from_logits: bool = False
+    lower_is_better: bool = False
+    curves: bool = True
+    class_axis: int | None = None  # None is 1, with a warning where the last would fit too.
 
     name: ClassVar[str]
     noun: ClassVar[str] = "columns"
@@ -39,7 +47,12 @@ class Task:
 
     @classmethod
     def checked(
-        cls, columns: object, pos_label: object, ignore_label: object, from_logits: object
+        cls,
+        columns: object,
+        pos_label: object,
+        ignore_label: object,
+        class_axis: object,
+        **flags: object,
     ) -> Self:
         """Build a task from what a user or a shard asks for."""
         positive, ignored = _label(pos_label, "pos_label"), _label(ignore_label, "ignore_label")
@@ -47,7 +60,11 @@ class Task:
             raise ValueError("pos_label has no meaning with many classes; read one with m[name]")
         if positive is not None and positive == ignored:
             raise ValueError(f"pos_label and ignore_label are both {positive!r}")
-        return cls(cls.checked_columns(columns), positive, ignored, bool(from_logits))
+        if not isinstance(class_axis, int | np.integer | None):
+            raise ValueError(f"class_axis must be an axis, such as 1 or -1; got {class_axis!r:.60}")
+        axis = None if class_axis is None else int(class_axis)
+        switches = {name: bool(value) for name, value in flags.items()}
+        return cls(cls.checked_columns(columns), positive, ignored, class_axis=axis, **switches)
 
     @classmethod
     def checked_columns(cls, given: object) -> tuple[Hashable, ...] | None:
@@ -74,6 +91,22 @@ class Task:
             f"{cls.noun} must number from {cls.least_columns} to {MAX_CLASSES:,}; got {count:,}"
         )
 
+    @property
+    def form(self) -> str:
+        """The name by which the catalog knows which read-outs apply."""
+        return self.name if self.curves else "matrix"
+
+    def need_curves(self) -> None:
+        if not self.curves:
+            raise ValueError(
+                "this needs the scores, and only the confusion matrix is kept with curves=False "
+                "and in a bootstrap of many classes"
+            )
+
+    @cached
+    def said(self) -> slips.Said:
+        return slips.Said()
+
     @cached
     def width(self) -> int:
         return 1 if self.columns is None else len(self.columns)
@@ -84,7 +117,7 @@ class Task:
 
     @cached
     def numbered(self) -> bool:
-        return self.columns == tuple(range(self.width))
+        return self.columns is not None and all(map(operator.eq, self.columns, itertools.count()))
 
     def position(self, name: Hashable) -> int:
         name = name.value if isinstance(name, Enum) else name
@@ -109,14 +142,19 @@ class Task:
         if self.columns is None:
             return _pair_elements(labels, scores)
         given, width = (labels, scores), self.width
+        self._check_axis(labels, scores)
+        same_shape = labels.ndim == scores.ndim and labels.size == scores.size
+        labels, scores = (
+            self.axis_second(labels) if same_shape else labels,
+            self.axis_second(scores),
+        )
         if scores.ndim == 1:
             if not scores.size or width == 1:
                 scores = scores.reshape(-1, width)
             elif labels.size == 1 or not self.exclusive:
                 scores = scores[None]  # One row.
         if scores.ndim < 2 or scores.shape[1] != width:
-            shapes = f"(rows, {width}) or (rows, {width}, ...)"
-            raise _mismatch(*given, f"expected scores shaped {shapes}")
+            raise _mismatch(*given, self._expected_shape(*given))
         rows = (len(scores), *scores.shape[2:])
         if self.exclusive and squeezed(labels.shape) == squeezed(rows):
             return labels.reshape((*rows, 1)), columns_last(scores)
@@ -124,6 +162,43 @@ class Task:
             expected = f"{rows}, or one-hot {scores.shape}" if self.exclusive else scores.shape
             raise _mismatch(*given, f"expected labels shaped {expected}")
         return columns_last(labels.reshape(scores.shape)), columns_last(scores)
+
+    def axis_second(self, array: Array) -> Array:
+        """Move the class axis to its default place."""
+        if self.class_axis in (None, 1) or array.ndim < 2:
+            return array
+        if not -array.ndim <= self.class_axis < array.ndim:
+            raise ValueError(f"class_axis={self.class_axis} is no axis of the shape {array.shape}")
+        return np.moveaxis(array, self.class_axis, 1)
+
+    def _check_axis(self, labels: Array, scores: Array) -> None:
+        square = scores.ndim > 2 and scores.shape[1] == scores.shape[-1] == self.width
+        fits = labels.size == scores.size or squeezed(labels.shape) == squeezed(scores.shape[:-1])
+        if self.class_axis is None and square and fits:
+            self.said.once(
+                "axis",
+                f"y_score has shape {scores.shape}, so its {self.noun} could be on axis 1 or on "
+                "the last. Axis 1 is read. Say which with class_axis=1 or class_axis=-1",
+            )
+
+    def _expected_shape(self, labels: Array, scores: Array) -> str:
+        width, axis = self.width, self.class_axis
+        if axis not in (None, 1):
+            return f"expected {width} scores on axis {axis}"
+        expected = f"expected scores shaped (rows, {width}) or (rows, {width}, ...)"
+        if self.exclusive and labels.shape == scores.shape:
+            return f"{expected}. For predicted classes, set curves=False"
+        if scores.ndim > 2 and scores.shape[-1] == width:
+            return f"{expected}. For {self.noun} on the last axis, set class_axis=-1"
+        return expected
+
+    def predicts_classes(self, labels: Array, scores: Array) -> bool:
+        """Whether `scores` are no scores, but a predicted class for each label."""
+        return False
+
+    def reduced(self, scores: Array) -> Array:
+        """Return what has to be checked and counted of paired scores."""
+        return scores
 
     @cached
     def rule(self) -> LabelRule:
@@ -134,7 +209,11 @@ class Task:
     @cached
     def plain_labels(self) -> dict[Hashable, int]:
         """The side of each label that a single row may bring without further checks."""
-        usual = () if self.columns else (0, 1, *self.rule.known)
+        usual = (
+            ()
+            if self.columns
+            else (*self.rule.known, *[0, 1] * (not isinstance(self.pos_label, str)))
+        )
         return {label: code for label in usual if (code := self.rule.code(label)) >= 0}
 
     def decode(self, labels: Array) -> Decoded:
@@ -142,19 +221,24 @@ class Task:
         wanted = self.pos_label
         if labels.dtype.kind not in "biuf" or not isinstance(wanted, int | float | None):
             found = self.rule.look_up(labels)
-            return found._replace(codes=found.codes == 1)
-        positive = np.equal(labels, 1 if wanted is None else wanted, order="C")
-        unknown = (labels != 0) ^ positive if wanted is None else labels != labels
-        return Decoded(positive, if_any(unknown), self.rule.ignored_numbers(labels))
+            found = found._replace(codes=found.codes == 1)
+        else:
+            positive = np.equal(labels, 1 if wanted is None else wanted, order="C")
+            unknown = (labels != 0) ^ positive if wanted is None else labels != labels
+            found = Decoded(positive, if_any(unknown), self.rule.ignored_numbers(labels))
+        if wanted is not None and not found.codes.any():
+            counted = labels if found.ignored is None else labels[~found.ignored]
+            slips.check_positive_label(self.said, wanted, counted)
+        return found
 
     def expected_label(self, given: Array) -> str:
         if self.pos_label is None:
-            return "0, 1 or a boolean (set pos_label= or ignore_label= for other labels)"
+            return slips.binary_label_advice(given)
         return "a label that is not missing"
 
-    def encode(self, codes: Array, scores: Array) -> tuple[Array, Array, Ints | None]:
-        """Return the sides and the scores to count, and each row's outcomes."""
-        return codes, scores, None
+    def encode(self, rows: Rows, given_scores: Array) -> Rows:
+        """Add whatever else is counted of checked rows."""
+        return rows
 
 
 class Binary(Task):
@@ -210,19 +294,54 @@ class Multiclass(Task):
         if self.numbered and labels.dtype.kind in "biu":
             codes = np.require(labels, np.int64, ["C", "A"])
             outside = codes.view(np.uint64) >= self.width
-            return Decoded(codes, if_any(outside), self.rule.ignored_numbers(labels))
+            return Decoded(
+                codes, if_any(outside), LabelRule({}, 0, self.ignore_label).ignored_numbers(labels)
+            )
         return self.rule.look_up(labels)
 
     def expected_label(self, given: Array) -> str:
         if given.shape[1] > 1:
-            return "a one-hot row"
+            return (
+                "a one-hot row. For soft labels, pass their argmax; for rows of several classes, "
+                "use MultilabelMetrics"
+            )
         known = f"0 to {self.width - 1}" if self.numbered else f"{self.columns!r:.200}"
         return f"one of the classes {known} (set ignore_label= to leave a label out)"
 
-    def encode(self, codes: Array, scores: Array) -> tuple[Array, Array, Ints | None]:
-        classes = codes.reshape(-1)
-        outcomes = kernels.outcome_cells(classes, scores)
-        return classes, kernels.softmax(scores) if self.from_logits else scores, outcomes
+    def predicts_classes(self, labels: Array, scores: Array) -> bool:
+        if self.curves or squeezed(labels.shape) != squeezed(scores.shape):
+            return False
+        axis = 1 if self.class_axis is None else self.class_axis
+        axis = 0 if scores.ndim == 1 else axis
+        fits = -scores.ndim <= axis < scores.ndim and scores.shape[axis] == self.width
+        if not fits or labels.shape != scores.shape:
+            return True
+        return scores.ndim == 1 or not (scores.dtype.kind in "fV" or slips.is_one_hot(labels, axis))
+
+    def reduced(self, scores: Array) -> Array:
+        if self.curves:
+            return scores
+        return top_classes(scores) if scores.shape[-1] > 1 else self.as_positions(scores)
+
+    def as_positions(self, classes: Array) -> Array:
+        """Anything that is no class comes out of range."""
+        if self.numbered and classes.dtype.kind in "iu":
+            return classes
+        return self.rule._replace(ignore=None).look_up(classes).codes
+
+    def encode(self, rows: Rows, given_scores: Array) -> Rows:
+        classes, scores = rows.sides.reshape(-1), rows.scores
+        if not self.curves:
+            pairs, nothing = (
+                rows.sides * self.width + scores + self.width,
+                np.empty((len(scores), 0)),
+            )
+            return rows._replace(sides=nothing, scores=nothing, outcomes=pairs)
+        outcomes = kernels.outcome_cells(classes, in_order_of(given_scores, scores))
+        scores = kernels.softmax(scores) if self.from_logits else scores
+        predicted = outcomes[:, 1] + (np.arange(-1, len(scores) - 1) - classes) * self.width
+        top_scores = scores.take(predicted, mode="clip")[:, None]  # A bad label is out of range.
+        return rows._replace(sides=classes, scores=scores, outcomes=outcomes, top_scores=top_scores)
 
 
 TASKS = {task.name: task for task in (Binary, Multiclass, Multilabel, Unlabelled)}
@@ -244,7 +363,10 @@ def _mismatch(labels: Array, scores: Array, remedy: str) -> ValueError:
 
 def _pair_elements(labels: Array, scores: Array) -> tuple[Array, Array]:
     if labels.shape != scores.shape and squeezed(labels.shape) != squeezed(scores.shape):
-        hint = ". For two score columns, pass y_score[:, 1]" if scores.shape[1:] == (2,) else ""
+        axis = next((a for a in (1, -1) if scores.ndim > 1 and scores.shape[a] == 2), None)
+        hint = (
+            f". For two score columns, pass {slips.two_column_remedy(scores, axis)}" if axis else ""
+        )
         raise _mismatch(labels, scores, f"give one score per label{hint}")
     shape = (*(labels.shape or (1,)), 1)
     return labels.reshape(shape), scores.reshape(shape)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from streammetrics.aliases import Array, Floats, Numbers
 from streammetrics.binning.levels import GRID
-from streammetrics.inputs.batch import line_up
+from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.labels import IGNORED, UNKNOWN
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
@@ -19,9 +19,18 @@ from streammetrics.stores.cells import gathered
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
-FAULTS = ("an unknown or missing label", "a NaN score", "a negative or non-finite weight")
+FAULTS = (
+    "an unknown or missing label",
+    "a NaN score",
+    "a negative or non-finite weight",
+    "a NaN in the mask",
+)
 # With more classes, the pairs wait in a list, and not in a matrix.
 _DENSE_MATRIX_CLASSES = 1024
+
+
+def real_on(device: torch.device) -> torch.dtype:
+    return torch.float32 if device.type == "mps" else torch.float64
 
 
 def edges_as(edges: Floats, dtype: torch.dtype) -> Tensor:
@@ -32,14 +41,31 @@ def edges_as(edges: Floats, dtype: torch.dtype) -> Tensor:
     return torch.where(rounded < exact, above, rounded)
 
 
+def check_shapes(task: Task, *tensors: Tensor | None) -> Batch:
+    """Line up stand-ins, whose pages are never touched."""
+    stand_ins = [
+        t if t is None else np.zeros(t.shape, "f2" if t.is_floating_point() else "u2")
+        for t in tensors
+    ]
+    return line_up(task, *stand_ins)  # type: ignore[arg-type]
+
+
+def uploaded(value: Numbers, device: torch.device) -> Tensor:
+    """Only CUDA is known to be done with unpinned memory when a non-blocking copy returns."""
+    tensor = torch.as_tensor(value)
+    return tensor.to(
+        device, non_blocking=device.type == "cuda" and not (tensor.is_cpu and tensor.is_pinned())
+    )
+
+
 def _lined_up(task: Task, *tensors: Tensor | None) -> list[Tensor | None]:
     """Give tensors the shapes of a Batch, by lining up untouched stand-ins and copying strides."""
-    batch = line_up(task, *(t if t is None else np.empty(t.shape, np.uint8) for t in tensors))  # type: ignore[arg-type]
+    batch = check_shapes(task, *tensors)
     views = [batch.labels, batch.scores, batch.weights, next(iter(batch.masks), None)]
     return [
         tensor.detach()
         .contiguous()
-        .as_strided(view.shape, view.strides)
+        .as_strided(view.shape, [stride // view.itemsize for stride in view.strides])
         .reshape(-1, view.shape[-1])
         if tensor is not None and view is not None
         else None
@@ -58,11 +84,14 @@ class DeviceCounts:
 
     def __init__(self, settings: Settings, device: torch.device) -> None:
         self.settings, self.device, task = settings, device, settings.task
-        self._real = torch.float32 if device.type == "mps" else torch.float64
+        self._real = real_on(device)
         self._edges = self._upload(edges_as(settings.edges.values, self._real))
         names = [n if isinstance(n, int | float) else np.nan for n in task.columns or ()]
         self._classes = self._upload(torch.tensor(names, dtype=self._real, device="cpu"))
-        self._histogram_cells = 2 * task.width * settings.edges.bins
+        self._histogram_cells = 2 * task.width * settings.edges.bins * task.curves
+        self._top = (
+            DeviceCounts(settings.of_top_scores, device) if task.exclusive and task.curves else None
+        )
         self._dense_outcomes = task.outcomes if task.width <= _DENSE_MATRIX_CLASSES else 0
         self._counts: dict[torch.dtype, Tensor] = {}  # Unweighted and weighted, kept apart.
         self._far: list[tuple[Tensor, Tensor]] = []  # Outcomes that are not dense, with amounts.
@@ -70,7 +99,7 @@ class DeviceCounts:
         self._totals = self._zeros(2 + len(FAULTS) + task.width, torch.int64)
 
     def _upload(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self.device, non_blocking=True)
+        return uploaded(tensor, self.device)
 
     def _zeros(self, length: int, dtype: torch.dtype) -> Tensor:
         with torch.inference_mode(False):  # Or a later training step could not add to it.
@@ -114,15 +143,19 @@ class DeviceCounts:
         assert labels is not None and scores is not None  # noqa: PT018
         scores, codes = scores.to(self._real), self._decode(labels)
         kept = codes != IGNORED if mask is None else (codes != IGNORED) & (mask != 0)
-        faults = [codes == UNKNOWN, scores.isnan(), torch.zeros_like(kept)]
+        faults = [codes == UNKNOWN, scores.isnan(), *[torch.zeros_like(kept)] * 2]
         if weights is not None:
             weights = weights.to(self._real)
             most = min(MAX_WEIGHT, torch.finfo(self._real).max)
             faults[2] = ~((weights >= 0) & (weights <= most))
-        by_cause = torch.stack([(fault & kept).any(1) for fault in faults])
+        if mask is not None:
+            faults[3] = mask.isnan()
+        by_cause = torch.stack([(fault & kept).any(1) for fault in faults[:3]] + [faults[3].any(1)])
+        no_mask = by_cause[3].any()  # As on the host, that refuses the batch even when skipping.
         bad_rows, totals = by_cause.any(0), torch.zeros_like(self._totals)
         if settings.on_invalid == "skip":
-            kept, totals[1] = kept & ~bad_rows[:, None], bad_rows.sum()
+            kept, totals[1] = kept & ~bad_rows[:, None] & ~no_mask, (bad_rows & ~no_mask).sum()
+            totals[1 + len(FAULTS)] = no_mask
         else:
             kept, totals[2 : 2 + len(FAULTS)] = kept & ~bad_rows.any(), by_cause.any(1)
         counted = kept.any(1, keepdim=True)
@@ -132,18 +165,28 @@ class DeviceCounts:
         amounts = kept.long() if weights is None else torch.where(kept, weights, 0)
 
         truth, columns = codes.clamp(min=0), torch.arange(task.width, device=self.device)
-        steps: list[Step] = [partial(self._totals.add_, totals)]
+        steps: list[Step] = []
         if task.exclusive:
-            outcomes = _outcomes(truth, scores, columns)
+            outcomes = _outcomes(truth, scores, columns, task.curves)
             if self._dense_outcomes:
                 steps.append(self._adding(self._histogram_cells + outcomes, amounts))
             else:
                 steps.append(partial(self._far.append, (outcomes, amounts.expand_as(outcomes))))
-            truth, scores = truth == columns, _softmax(scores) if task.from_logits else scores
+            truth, scores = (
+                truth == columns,
+                _softmax(scores) if task.from_logits and task.curves else scores,
+            )
+            if self._top:
+                right, top = outcomes[:, :1] == 0, scores.amax(1, keepdim=True)
+                steps.append(self._top._binning(right.long(), top, amounts))
+                steps.append(partial(self._top._totals[:1].add_, totals[:1]))
+        if task.curves:
+            steps.append(self._binning(2 * columns + truth, scores, amounts))
+        in_one_step(*steps, partial(self._totals.add_, totals))
+
+    def _binning(self, runs: Tensor, scores: Tensor, amounts: Tensor) -> Step:
         bins = torch.bucketize(scores.contiguous(), self._edges, right=True)
-        in_one_step(
-            self._adding((2 * columns + truth) * settings.edges.bins + bins, amounts), *steps
-        )
+        return self._adding(runs * self.settings.edges.bins + bins, amounts)
 
     def to_host(self) -> tuple[Tally, list[str]]:
         """Return the counts, and the causes for which batches were dropped. This waits."""
@@ -169,14 +212,20 @@ class DeviceCounts:
         )
         tally.rows, tally.skipped, tally.weighted = rows, skipped, values.dtype.kind == "f"
         tally.left_out = np.array(others[-width:]) if any(others[-width:]) else None
+        if self._top:
+            blank = tally.blank_top()
+            tally.top = self._top.to_host()[0].retuned(blank.settings, blank.layout)
         bad_batches = zip(FAULTS, others, strict=False)
         return tally, [f"{count} with {fault}" for fault, count in bad_batches if count]
 
 
-def _outcomes(truth: Tensor, scores: Tensor, columns: Tensor) -> Tensor:
-    own, width = scores.gather(1, truth), len(columns)
+def _outcomes(truth: Tensor, scores: Tensor, columns: Tensor, ranks: bool) -> Tensor:
+    pair = len(columns) * (1 + truth) + scores.argmax(1, keepdim=True)
+    if not ranks:
+        return pair
+    own = scores.gather(1, truth)
     rank = ((scores > own) | ((scores == own) & (columns < truth))).sum(1, keepdim=True)
-    return torch.cat([rank, width + truth * width + scores.argmax(1, keepdim=True)], dim=1)
+    return torch.cat([rank, pair], dim=1)
 
 
 def _widened(values: Tensor) -> Array:

@@ -4,7 +4,7 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.per_class import PerClassMetrics
@@ -13,12 +13,15 @@ from streammetrics.extras import needs_extra
 from streammetrics.monitor.folder import read_fleet
 from streammetrics.monitor.join import LabelJoin
 from streammetrics.monitor.pairing import COUNTERS
+from streammetrics.readouts import naming
 from streammetrics.report.findings import (
     Findings,
+    Parts,
     Reportable,
     by_class,
     details,
     headlines,
+    named,
     unfold,
     worst_drift,
 )
@@ -36,7 +39,8 @@ class MetricsCollector(Collector):
     """Exposes an accumulator, Window, Decay, Segments or LabelJoin, or a folder of snapshots.
 
     The gauges are `namespace` plus the keys of `compute()`, but for `count`, which is `rows`:
-    Prometheus reserves that suffix. With a `reference` accumulator, drift is exposed too.
+    Prometheus reserves that suffix. With a `reference` accumulator, drift is exposed too. Each
+    read-out in `metrics`, such as "fpr@tpr=0.95", is the gauge `readout` with that `name` label.
 
     >>> from prometheus_client import CollectorRegistry
     >>> from streammetrics import BinaryMetrics
@@ -54,13 +58,19 @@ class MetricsCollector(Collector):
         *,
         threshold: float | None = None,
         reference: Accumulator | None = None,
+        metrics: Iterable[str] = (),
     ) -> None:
         if not re.fullmatch(r"[a-zA-Z_][a-zA-Z0-9_]*", namespace):
             raise ValueError(
                 f"namespace must be letters, digits and underscores; got {namespace!r}"
             )
-        if not isinstance(source, str | os.PathLike):
-            unfold(source, periods=False)  # Fail now, not at the first scrape.
+        self._asked = [metrics] if isinstance(metrics, str) else list(metrics)
+        # Fail now, not at the first scrape. What a folder will hold is not known yet.
+        if isinstance(source, str | os.PathLike):
+            for name in self._asked:
+                naming.check_known(name)
+        else:
+            self._named(unfold(source, periods=False).total, threshold)
         self._source, self._namespace = source, namespace
         self._threshold, self._reference = threshold, reference
 
@@ -98,6 +108,10 @@ class MetricsCollector(Collector):
             rows = [{"name": name} | headlines(part, self._threshold) for name, part in segments]
             yield from self._gauges("segment", rows)
             yield self._gauge("overflow_rows", "Rows that are in no segment.", overflow.count)
+        try:
+            yield from self._readouts(parts)
+        except ValueError as error:
+            logger.warning("a named read-out does not apply: %r", str(error))
         if self._reference is not None:
             try:
                 moved = worst_drift(self._reference, total)
@@ -105,6 +119,25 @@ class MetricsCollector(Collector):
                 logger.warning("drift from the reference cannot be measured: %r", str(error))
             else:
                 yield from self._gauges("", [{f"drift_{k}": v for k, v in moved.items()}])
+
+    def _named(self, metrics: Accumulator, threshold: float | None) -> Findings:
+        found = named(metrics, threshold, self._asked)
+        if lists := [name for name, value in found.items() if isinstance(value, list)]:
+            raise ValueError(f"{lists[0]} gives a value per class, and a gauge holds one number")
+        return found
+
+    def _readouts(self, parts: Parts) -> Iterator[Metric]:
+        for prefix, rows in (("", [("", parts.total)]), ("segment", parts.segments)):
+            labels, name = (
+                ["name", prefix][: 1 + bool(prefix)],
+                "_".join(filter(None, [self._namespace, prefix, "readout"])),
+            )
+            family = GaugeMetricFamily(name, "A named read-out of the rows in view.", labels=labels)
+            for segment, metrics in rows:
+                for readout, value in self._named(metrics, self._threshold).items():
+                    family.add_metric([readout, segment][: len(labels)], value)
+            if family.samples:
+                yield family
 
     def _gauges(self, label: str, rows: list[Findings]) -> Iterator[Metric]:
         """Breakdowns get names of their own, so that no query mixes them with the total."""

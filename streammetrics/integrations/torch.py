@@ -1,17 +1,22 @@
 """PyTorch: merging across ranks, and a `torchmetrics.Metric` for Lightning."""
 
 import hashlib
+import json
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar
 
-from streammetrics.accumulators.base import Metrics, Statistic, read
-from streammetrics.accumulators.mergeable import Mergeable, holder_of, settings_of
+from streammetrics.accumulators.base import Metrics, Statistic, evaluated
+from streammetrics.accumulators.mergeable import Mergeable, holder_of, settings_of, state_of
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.aliases import Numbers
 from streammetrics.extras import needs_extra
-from streammetrics.inputs.settings import mismatch
-from streammetrics.readouts import catalog
+from streammetrics.inputs.settings import Settings, mismatch
+from streammetrics.readouts import naming
+from streammetrics.signals import Step
+from streammetrics.stores.state import State
 
 with needs_extra("torch"):
     import torch
@@ -19,10 +24,18 @@ with needs_extra("torch"):
     from torch import Tensor, distributed
     from torch.distributed import ProcessGroup
 
-    from streammetrics.integrations.device_counts import DeviceCounts
+    from streammetrics.integrations.device_batches import MOST_PARKED_SCORES, Parking
+    from streammetrics.integrations.device_counts import DeviceCounts, check_shapes, real_on
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 __all__ = ["TorchMetric", "all_reduce"]
 
+_MOST_FAULTS = 3
+_SLOT_BYTES = 13
+_MOST_PADDED_BYTES = 1 << 27
+_Result = TypeVar("_Result")
 _State = TypeVar("_State", bound=Mergeable)
 
 
@@ -72,8 +85,35 @@ def _gather(local: Callable[[], _State], group: ProcessGroup | None) -> _State:
     return total
 
 
+def _uncompiled(method: Callable[..., _Result], *arguments: object) -> _Result:
+    """Counting is no tensor graph, so `torch.compile` steps out of its own for it."""
+    result: _Result = torch.compiler.disable(method)(*arguments)
+    return result
+
+
+def _listed(faults: list[str]) -> str:
+    more = [f"and {len(faults) - _MOST_FAULTS:,} more"] * (len(faults) > _MOST_FAULTS)
+    return "; ".join(faults[:_MOST_FAULTS] + more)
+
+
+def _shard_key(rank: int) -> str:
+    """`torch.distributed.checkpoint` takes entries with equal keys for copies, and keeps one."""
+    return f"shard_{rank}" if rank else "shard"
+
+
+def _padded(shard: bytes, settings: Settings) -> bytes:
+    """`torch.distributed.checkpoint` loads into tensors of the same size, so give each shard the
+    largest that its settings allow. A zip file may start with anything."""
+    task, grid = settings.task, 2 * settings.edges.bins
+    columns = task.width * max(grid, 3 * settings.layout.budget) * task.curves
+    most = _SLOT_BYTES * (columns + task.outcomes + 3 * 2**16 * task.exclusive)
+    most += 2 * len(json.dumps(settings.to_json())) + 4096
+    wanted = "torch.distributed.checkpoint" in sys.modules and most <= _MOST_PADDED_BYTES
+    return shard.rjust(most, b"\0") if wanted else shard
+
+
 class _Stream(list[Tensor]):
-    """A rank's rows: an accumulator on the host, and counts that wait on devices.
+    """A rank's rows: an accumulator on the host, and batches and counts that wait on devices.
 
     `MetricCollection` lets members share a state if it is a list of equal tensors. So this one
     lists a digest of its settings and counts, and only equal streams are ever shared.
@@ -82,7 +122,42 @@ class _Stream(list[Tensor]):
     def __init__(self, host: Metrics, faults: list[str] | None = None) -> None:
         self.host, self.faults = host, faults or []
         self.devices: dict[torch.device, DeviceCounts] = {}
+        self.parkings: dict[torch.device, Parking] = {}
         self.owner: object = None
+        self._good_shapes: list[object] = []
+
+    def add(
+        self, target: Tensor, preds: Tensor, weights: Numbers | None, mask: Numbers | None
+    ) -> None:
+        """Take a batch that is on an accelerator."""
+        settings, device = settings_of(self.host), preds.device
+        # A device counts only on the grid, only from scores, and weights only in its own floats.
+        must_park = settings.exact or not (preds.is_floating_point() or settings.task.curves)
+        must_park = must_park or (weights is not None and real_on(device) != torch.float64)
+        if preds.numel() > MOST_PARKED_SCORES and not must_park:
+            return self.update_on_device(target, preds, weights, mask)
+        extras = [value if value is None else torch.as_tensor(value) for value in (weights, mask)]
+        batch = torch.as_tensor(target), preds, extras[0], extras[1]
+        if (shapes := [t if t is None else t.shape for t in batch]) != self._good_shapes:
+            check_shapes(settings.task, *batch)
+            self._good_shapes = list(shapes)
+        parking = self.parkings.get(device) or self.parkings.setdefault(device, Parking(device))
+        parking.park(batch)
+        return self._count_arrived(parking, wait=False)
+
+    def _count_arrived(self, parking: Parking, wait: bool) -> None:
+        for bulk in parking.arrived(wait):
+            counted, faults = self.host.empty(), []
+            for target, preds, weights, mask in bulk.on_host():
+                try:
+                    counted.update(target, preds, sample_weight=weights, mask=mask)
+                except ValueError as error:
+                    faults.append(f"1 in which {str(error).partition('. Nothing was counted')[0]}")
+            self._take(state_of(counted), faults, partial(parking.sent.pop, 0))
+
+    def _take(self, counted: State, faults: list[str], forget: Step) -> None:
+        noted = partial(self.faults.extend, faults)
+        holder_of(self.host).change(lambda state: state + counted, forget, noted)
 
     def update_on_device(
         self, target: Tensor, preds: Tensor, weights: Numbers | None, mask: Numbers | None
@@ -92,16 +167,16 @@ class _Stream(list[Tensor]):
         self.devices[preds.device].update(target, preds, weights, mask)
 
     def gathered(self) -> Metrics:
+        for parking in self.parkings.values():
+            self._count_arrived(parking, wait=True)
         for device, counts in list(self.devices.items()):
-            tally, faults = counts.to_host()
-            taken = partial(self.devices.pop, device), partial(self.faults.extend, faults)
-            holder_of(self.host).change(lambda state: state + tally, *taken)  # noqa: B023
+            self._take(*counts.to_host(), partial(self.devices.pop, device))
         return self.host
 
     def checked(self) -> Metrics:
         host = self.gathered()
         if self.faults:
-            causes, self.faults = "; ".join(self.faults), []
+            causes, self.faults = _listed(self.faults), []
             raise ValueError(
                 f"bad batches were dropped whole on the device: {causes}. The other batches are "
                 "counted. Fix or mask such rows, or use on_invalid='skip'"
@@ -120,8 +195,8 @@ class TorchMetric(torchmetrics.Metric):
 
     Args:
         template: The accumulator whose settings to use.
-        readout: A key of `compute()`, a name such as "iou" or "brier", or a function of the
-            accumulator.
+        readout: A name such as "roc_auc", "fpr@tpr=0.95" or, for a value per class,
+            "f1@average=none"; or a function of the accumulator.
         **kwargs: For `torchmetrics.Metric`, such as `process_group` and `sync_on_compute`.
 
     In a `MetricCollection`, metrics with equal templates share one `update`.
@@ -146,7 +221,7 @@ class TorchMetric(torchmetrics.Metric):
         super().__init__(**kwargs)
         self._template, self._readout = template.empty(), readout
         if not callable(readout):
-            known = catalog.named(readout, settings_of(template).task.name)
+            known = naming.named(readout, settings_of(template).task.form)
             self.__dict__["higher_is_better"] = known.higher_is_better
         self._defaults["stream"], self._persistent["stream"] = [], False
         self._token = object()
@@ -169,15 +244,14 @@ class TorchMetric(torchmetrics.Metric):
         sample_weight: Numbers | None = None,
         mask: Numbers | None = None,
     ) -> None:
-        """Count a batch. On an accelerator it is binned there, and a bad one raises at a read.
-
-        With ``exact=True`` it is copied to the host instead, which waits for the device.
-        """
-        if getattr(preds, "is_cpu", True) or settings_of(self._template).exact:
+        """Count a batch. On an accelerator this does not wait, and a bad batch raises at a read."""
+        if torch.compiler.is_compiling():
+            return _uncompiled(TorchMetric.update, self, preds, target, sample_weight, mask)
+        if getattr(preds, "is_cpu", True):
             self.stream.host.update(target, preds, sample_weight=sample_weight, mask=mask)
         else:
-            self.stream.update_on_device(target, preds, sample_weight, mask)
-        self._note_update()
+            self.stream.add(target, preds, sample_weight, mask)
+        return self._note_update()
 
     def forward(
         self,
@@ -187,6 +261,8 @@ class TorchMetric(torchmetrics.Metric):
         mask: Numbers | None = None,
     ) -> Tensor:
         """Count a batch and return its own value, which needs the batch on the host."""
+        if torch.compiler.is_compiling():
+            return _uncompiled(TorchMetric.forward, self, preds, target, sample_weight, mask)
         batch = self._template.empty()
         batch.update(target, preds, sample_weight=sample_weight, mask=mask)
         value = self._value(
@@ -212,8 +288,14 @@ class TorchMetric(torchmetrics.Metric):
         return self._value(self.reduced() if self._to_sync else self.local)
 
     def _value(self, metrics: Metrics) -> Tensor:
-        dtype = torch.float32 if self.device.type == "mps" else torch.float64
-        return torch.tensor(read(metrics, self._readout), dtype=dtype, device=self.device)
+        value = evaluated(metrics, self._readout)
+        return torch.as_tensor(value, dtype=real_on(self.device), device=self.device)
+
+    def plot(
+        self, val: Tensor | Sequence[Tensor] | None = None, ax: "Axes | None" = None
+    ) -> object:
+        """Plot `compute()`, or values that it gave, as other torchmetrics do: (figure, axes)."""
+        return self._plot(val, ax)
 
     def merge_state(self, incoming_state: "TorchMetric") -> None:  # type: ignore[override]
         """Add the rows of another TorchMetric."""
@@ -238,20 +320,24 @@ class TorchMetric(torchmetrics.Metric):
             self, destination=destination, prefix=prefix, keep_vars=keep_vars
         )
         if self._persistent["stream"]:
-            shard = bytearray(self.stream.gathered().to_bytes())
-            state[f"{prefix}shard"] = torch.frombuffer(shard, dtype=torch.uint8)
-            state[f"{prefix}rank"] = torch.tensor(_rank() or 0)
+            shard = _padded(self.stream.gathered().to_bytes(), settings_of(self._template))
+            key = prefix + _shard_key(_rank() or 0)
+            state[key] = torch.frombuffer(bytearray(shard), dtype=torch.uint8)
         return state
 
     def _load_from_state_dict(
         self, state_dict: dict[str, Tensor], prefix: str, *arguments: Any
     ) -> None:
-        if f"{prefix}shard" in state_dict:
-            shard, rank = state_dict.pop(f"{prefix}shard"), state_dict.pop(f"{prefix}rank")
-            restored = self._template.empty()
-            restored += from_bytes(shard.numpy(force=True).tobytes())
+        pattern = re.compile(rf"{re.escape(prefix)}shard(?:_(\d+))?")
+        first = int(state_dict.pop(f"{prefix}rank", 0))  # Format 1 named the rank beside its shard.
+        found = [match for key in list(state_dict) if (match := pattern.fullmatch(key))]
+        restored = {}
+        for match in found:
+            shard = state_dict.pop(match[0]).numpy(force=True).tobytes()
+            restored[int(match[1] or first)] = self._template.empty() + from_bytes(shard)
+        if restored:
             self.reset()
-            # Every rank loads the checkpoint that one wrote, and only that one may keep the rows.
-            if rank == (_rank() or 0):
-                self.stream, self._update_count = _Stream(restored), int(restored.count > 0)
+        # Every rank may load the checkpoint that one wrote, and only that one may keep the rows.
+        if own := restored.get(_rank() or 0):
+            self.stream, self._update_count = _Stream(own), int(own.count > 0)
         torch.nn.Module._load_from_state_dict(self, state_dict, prefix, *arguments)

@@ -8,6 +8,7 @@ from streammetrics.locks import hold_across_fork
 from streammetrics.signals import off_main_thread
 
 if TYPE_CHECKING:
+    from streammetrics.kernels.argmax import pair_outcomes, top_of_planes, top_of_rows
     from streammetrics.kernels.binary import count_binary, sift_binary
     from streammetrics.kernels.columns import (
         add_cells,
@@ -30,11 +31,14 @@ __all__ = [
     "index_scores",
     "is_wide",
     "outcome_cells",
+    "pair_outcomes",
     "ranking_sums",
     "score_cells",
     "sift_binary",
     "softmax",
     "sorted_cells",
+    "top_of_planes",
+    "top_of_rows",
 ]
 
 _importing = threading.RLock()
@@ -43,7 +47,7 @@ hold_across_fork(_importing)
 
 def _import_all() -> None:
     with _importing:
-        for module in ("binary", "columns", "lookup", "ranking", "sorting"):
+        for module in ("argmax", "binary", "columns", "lookup", "ranking", "sorting"):
             found = vars(importlib.import_module(f"{__name__}.{module}"))
             globals().update({key: found[key] for key in __all__ if key in found})
 

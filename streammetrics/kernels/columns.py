@@ -108,7 +108,7 @@ def count_wide(
 
 
 @inline
-def _top_column(scores: Array, row: int, own: float) -> int:
+def top_column(scores: Array, row: int, own: float) -> int:
     """The first column of the top score. Maxima of integers vectorise; those of floats do not."""
     columns = scores.shape[1]
     if scores.itemsize == 4:  # The column fits beside the score, so one pass finds both.
@@ -138,7 +138,7 @@ def outcome_cells(labels: Array, scores: Array) -> Array:
             rank = uint32(
                 rank + ((score > own) | ((score == own) & (int32(column) < int32(label))))
             )
-        predicted = _top_column(scores, row, own) if rank else label
+        predicted = top_column(scores, row, own) if rank else label
         outcomes[row, 0] = rank
         outcomes[row, 1] = columns + label * columns + predicted
     return outcomes

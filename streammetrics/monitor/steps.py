@@ -47,7 +47,11 @@ class Timing(NamedTuple):
 
 def _step_layout(settings: Settings) -> Layout:
     layout = settings.layout
-    return layout if settings.exact else layout._replace(budget=layout.budget // _BUDGET_SHARES)
+    return (
+        layout
+        if settings.exact or not settings.task.curves
+        else layout._replace(budget=layout.budget // _BUDGET_SHARES)
+    )
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
@@ -157,7 +161,7 @@ class Steps(State, kinds=("window",)):
     def between(self, first: float, last: float) -> Tally:
         """Add up a range of steps, each at the level that its own budget gave it."""
         chosen = (self.by_index[i] for i in sorted(self.by_index) if first <= i <= last)
-        return Tally.empty(self.settings).merged(*(t.holding(t.store) for t in chosen))
+        return Tally.empty(self.settings).merged(*(tally.settled() for tally in chosen))
 
     def blank(self) -> Self:
         return type(self)(self.settings, self.timing)

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, lined_up, state_of, took_one
 from streammetrics.aliases import Labels, Numbers, Time, Times
+from streammetrics.inputs.slips import check_indexes
 
 Template = TypeVar("Template", bound=Accumulator)
 
@@ -34,6 +35,7 @@ class Timed(Mergeable, Generic[Template]):
         Times are epoch seconds, datetimes or datetime64s. One without a zone is UTC.
         """
         if not (sample_weight is None and mask is None and took_one(self, y_true, y_score, time)):
+            check_indexes(holder_of(self).task.said, y_true, y_score, time)
             holder_of(self).add(lined_up(self, y_true, y_score, sample_weight, mask, time))
 
     @property

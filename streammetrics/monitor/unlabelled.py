@@ -8,16 +8,18 @@ import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.mergeable import holder_of, like, lined_up, took_one
+from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of, took_one
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.per_class import column_of
 from streammetrics.aliases import Array, Numbers
 from streammetrics.binning.bins import Bins
 from streammetrics.binning.levels import GRID
-from streammetrics.binning.ordinals import to_scores
+from streammetrics.binning.ordinals import to_ordinals, to_scores
 from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
 from streammetrics.inputs.tasks import Columns, Unlabelled
-from streammetrics.readouts.drift import Drift, distances, isotonic_rates
+from streammetrics.readouts.confusion import Amount
+from streammetrics.readouts.drift import Drift, distances, isotonic_rates, largest_ks
+from streammetrics.readouts.warning import warn_if_wide
 from streammetrics.stores.cells import Cells, aligned
 from streammetrics.stores.dense import DenseStore
 from streammetrics.stores.store import Store
@@ -94,6 +96,8 @@ def _on_shared_cells(
             )
     tallies = tally_of(reference), tally_of(current)
     a, b = (tally.settings for tally in tallies)
+    a.task.need_curves()
+    b.task.need_curves()
     if a.task.columns != b.task.columns:
         raise ValueError(
             f"the two differ in their columns: {a.task.columns!r:.200} and {b.task.columns!r:.200}"
@@ -102,21 +106,46 @@ def _on_shared_cells(
         raise ValueError(f"the two differ in their bins: {reference.bins} and {current.bins}")
     shared = [t.retuned(t.settings.on_edges(a.edges.shared_with(b.edges))) for t in tallies]
     level = max(tally.store.level for tally in shared)
-    return shared[0], level, *aligned(*(tally.store.at(level).as_weights() for tally in shared))
+    first, second = (tally.store.at(level).as_weights() for tally in shared)
+    if not level:
+        first, second = _as_precise_as(first, second), _as_precise_as(second, first)
+    return shared[0], level, *aligned(first, second)
+
+
+def _as_precise_as(cells: Cells, other: Cells) -> Cells:
+    """Round tied scores to float32 if the other side has the same ones so rounded. A model's 0.1
+    has not drifted because it was read from text on one side, and from a tensor on the other."""
+    with np.errstate(over="ignore", under="ignore"):
+        mine, theirs = (to_ordinals(to_scores(c.keys).astype(np.float32)) for c in (cells, other))
+    if np.array_equal(mine, cells.keys) or not np.array_equal(theirs, other.keys):
+        return cells
+    rounded = cells.rekeyed(mine)
+    same_ties = 2 * np.count_nonzero(np.isin(mine, theirs)) > min(len(mine), len(theirs))
+    return rounded if same_ties and len(rounded) == len(cells) else cells
 
 
 def drift(reference: Accumulator, current: Accumulator) -> Drift:
     """How far the scores have moved; labels, if any, play no part.
 
     `psi` and `jensen_shannon` (the distance, in base 2) compare shares of the reference's
-    deciles. `ks` is the largest gap between the cumulative distributions.
+    deciles. `ks` is the largest gap between the cumulative distributions. If shared bins may
+    hide over 0.01 of it, there is a `BinningWarning`.
     """
-    tally, _, before, after = _on_shared_cells(reference, current)
-    found = [
-        distances(*(np.add(*cells.column(c).counts) for cells in (before, after)))
-        for c in range(before.width)
-    ]
-    return Drift(*np.array(found).T) if tally.settings.task.columns else found[0]
+    found, most = bounded_drift(reference, current)
+    if not (settings_of(reference).bins_chosen and settings_of(current).bins_chosen):
+        warn_if_wide("The drift's KS", found.ks, most, "the two sets of scores")
+    return found
+
+
+def bounded_drift(reference: Accumulator, current: Accumulator) -> tuple[Drift, Amount]:
+    """`drift` without its warning, and the most that `ks` can be for the unbinned scores."""
+    tally, level, *sides = _on_shared_cells(reference, current)
+    pairs = [[np.add(*cells.column(c).counts) for cells in sides] for c in range(sides[0].width)]
+    found = [distances(*pair) for pair in pairs]
+    most = [largest_ks(*pair) for pair in pairs] if level else [each.ks for each in found]
+    if tally.settings.task.columns:
+        return Drift(*np.array(found).T), np.array(most)
+    return found[0], most[0]
 
 
 def estimate(reference: _Labelled, current: Accumulator) -> _Labelled:
@@ -135,12 +164,13 @@ def estimate(reference: _Labelled, current: Accumulator) -> _Labelled:
     for column in map(labelled.column, range(labelled.width)):
         if not all(side.any() for side in column.counts):
             raise ValueError("the reference needs both positive and negative rows to calibrate on")
-        places = column.keys if level == GRID else to_scores(column.keys)
-        rates.append(
-            isotonic_rates(
-                column.counts[0], column.counts[1], np.clip(places, -_LARGEST_PLACE, _LARGEST_PLACE)
-            )
-        )
+        places: Array = column.keys if level == GRID else to_scores(column.keys)
+        places = np.clip(places, -_LARGEST_PLACE, _LARGEST_PLACE)
+        negatives, positives = column.counts
+        if tally.settings.task.lower_is_better:
+            rates.append(1 - isotonic_rates(positives, negatives, places))
+        else:
+            rates.append(isotonic_rates(negatives, positives, places))
     rate, rows, settings = np.concatenate(rates), np.add(*traffic.counts), tally.settings
     if level and settings.exact:
         settings = dataclasses.replace(settings, exact=False if settings.bins_chosen else None)

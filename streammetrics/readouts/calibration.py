@@ -52,6 +52,11 @@ def holds_probabilities(histogram: Histogram) -> bool:
 
 
 def forecasts(histogram: Histogram, from_logits: bool) -> Forecasts:
+    if histogram.sign < 0:
+        raise NotProbabilitiesError(
+            "calibration needs the probability of a positive, which scores are not where "
+            "lower_is_better. If they are that of a negative, count 1 - y_score without it"
+        )
     scores = midpoints(histogram)
     counts = histogram.negatives.astype(np.float64), histogram.positives.astype(np.float64)
     if from_logits:
@@ -60,8 +65,9 @@ def forecasts(histogram: Histogram, from_logits: bool) -> Forecasts:
         return Forecasts(*counts, np.exp(-positive_loss), *losses, histogram.exact)
     if not holds_probabilities(histogram):
         raise NotProbabilitiesError(
-            f"calibration needs probabilities, but these scores run from about {scores[0]:.4g} to "
-            f"{scores[-1]:.4g}. If they are logits, build the accumulator with from_logits=True"
+            f"calibration needs probabilities, but these scores run from about {scores.min():.4g} "
+            f"to {scores.max():.4g}. If they are logits, build the accumulator with "
+            "from_logits=True"
         )
     probability = np.clip(scores, 0, 1)
     clipped = np.clip(probability, _EPSILON, 1 - _EPSILON)  # As scikit-learn does for float64.

@@ -1,63 +1,111 @@
 """Every read-out that can be asked for by name. A new metric is a function and a line here."""
 
-import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from typing import Literal, NamedTuple
 
-from streammetrics.readouts import calibration, curves
-from streammetrics.readouts.confusion import RATES, ratio
+from streammetrics.readouts import calibration, curves, intervals
+from streammetrics.readouts.confusion import LOWER_IS_BETTER, RATES, ratio
 from streammetrics.readouts.ranking import Bounded
-from streammetrics.readouts.reading import Reading
+from streammetrics.readouts.reading import PerClass, Reading
 from streammetrics.readouts.warning import warn_if_wide
 
+# The forms of task. "matrix" is multiclass without curves.
 BINARY = ("binary",)
-LABELLED = (*BINARY, "multilabel", "multiclass")
+THRESHOLDED = ("binary", "multilabel")
+RANKED = (*THRESHOLDED, "multiclass")
+LABELLED = (*RANKED, "matrix")
+ONE_CLASS_A_ROW = ("binary", "multiclass", "matrix")
+FORECASTS = ("binary", "multiclass")
+# Where an argument applies, if not wherever its read-out does.
+_ONLY_FOR = {
+    "threshold": THRESHOLDED,
+    "max_fpr": BINARY,
+    "average": LABELLED[1:],
+    "top_k": ("multiclass",),
+    "weights": ONE_CLASS_A_ROW[1:],
+}
 
 # Headlines are what `compute()` returns. Details join them in JSON, reports and Prometheus.
 Shown = Literal["headline", "detail"] | None
+Result = PerClass | Bounded[float] | Bounded[PerClass]
 
 
 class Readout(NamedTuple):
-    """A function that returns `Bounded` gives a warning where the bounds are wide."""
+    """`function` takes a `Reading` and its `arguments`, but for the threshold and the average,
+    which are the reading's. If it returns `Bounded`, wide bounds give a warning."""
 
     name: str
     title: str
-    function: Callable[[Reading], float | Bounded[float]]
+    function: Callable[..., Result]
     tasks: tuple[str, ...] = BINARY
     higher_is_better: bool | None = True
     shown: Shown = None
+    arguments: tuple[str, ...] = ()
 
-    def of(self, reading: Reading, warn: bool = True) -> float:
+    def arguments_for(self, task: str) -> list[str]:
+        return [name for name in self.arguments if task in _ONLY_FOR.get(name, self.tasks)]
+
+    def of(self, reading: Reading, warn: bool = True) -> PerClass:
         found = self.function(reading)
         if not isinstance(found, Bounded):
             return found
         if warn and not reading.settings.bins_chosen:
             warn_if_wide(self.title, found.low, found.high)
-        return float(found.value)
+        value: PerClass = found.value
+        return value
 
 
-def _with_bounds(
-    name: str, title: str, function: Callable[[Reading], Bounded[float]]
+def _ranking(
+    name: str, title: str, function: Callable[..., Result], *arguments: str
 ) -> list[Readout]:
+    line = partial(Readout, tasks=RANKED, shown="headline", arguments=("average",))
     return [
-        Readout(name, title, function, LABELLED, shown="headline"),
-        Readout(f"{name}_low", "", lambda r: r.bounded(name).low, LABELLED, shown="headline"),
-        Readout(f"{name}_high", "", lambda r: r.bounded(name).high, LABELLED, shown="headline"),
+        line(name, title, function, arguments=("average", *arguments)),
+        line(f"{name}_low", "", lambda r: r.bounded(name).low),
+        line(f"{name}_high", "", lambda r: r.bounded(name).high),
     ]
 
 
 def _rate(
-    name: str, title: str = "", tasks: tuple[str, ...] = BINARY, shown: Shown = None
+    name: str,
+    title: str = "",
+    tasks: tuple[str, ...] = BINARY,
+    shown: Shown = None,
+    *arguments: str,
 ) -> Readout:
-    direction = None if name == "threshold" else name not in ("fpr", "fnr")
-    return Readout(name, title or name, lambda r: r.rate(name), tasks, direction, shown)
+    function, direction = lambda r, **given: r.rate(name, **given), name not in LOWER_IS_BETTER
+    return Readout(
+        name, title or name, function, tasks, direction, shown, ("threshold", *arguments)
+    )
 
 
-def _calibration(
-    name: str, title: str, function: Callable[[calibration.Forecasts], float]
-) -> Readout:
+def _calibration(name: str, title: str, tasks: tuple[str, ...], *arguments: str) -> Readout:
+    function = getattr(calibration, name)
     direction = None if name == "calibration_ratio" else False
-    return Readout(name, title, lambda r: function(r.forecasts), BINARY, direction, "detail")
+    return Readout(
+        name,
+        title,
+        lambda r, **given: r.calibration(function, **given),
+        tasks,
+        direction,
+        "detail",
+        arguments,
+    )
+
+
+def roc_auc(reading: Reading, max_fpr: float | None = None, standardized: bool = True) -> Result:
+    if max_fpr is None or max_fpr == 1:
+        return reading.roc_auc()
+    if not 0 < max_fpr < 1:
+        raise ValueError(f"max_fpr must be above 0 and at most 1; got {max_fpr!r}")
+    return reading.in_any_order(
+        partial(curves.partial_auc, max_fpr=max_fpr, standardized=standardized)
+    )
+
+
+def _gini(reading: Reading) -> Result:
+    return Bounded._make(2 * each - 1 for each in reading.roc_auc())
 
 
 def _prevalence(reading: Reading) -> float:
@@ -66,20 +114,40 @@ def _prevalence(reading: Reading) -> float:
     return float(ratio(positives, positives + point.fp + point.tn))
 
 
+def _score_interval(end: int, reading: Reading, level: float = 0.95) -> float:
+    intervals.check_level(level)
+    return (
+        float("nan")
+        if reading.why_not_a_sample()
+        else intervals.score(reading.histogram, level)[end]
+    )
+
+
 _LISTED = [
     Readout("count", "Rows", lambda r: r.tally.rows, (*LABELLED, "scores"), None, "headline"),
-    *_with_bounds("roc_auc", "ROC AUC", lambda r: r.roc_auc()),
-    *_with_bounds(
-        "average_precision", "Average precision", lambda r: r.bounded("average_precision")
-    ),
-    _rate("accuracy", "Accuracy", LABELLED, "headline"),
-    _rate("precision", "Precision", LABELLED, "headline"),
-    _rate("recall", "Recall", LABELLED, "headline"),
-    _rate("f1", "F1", LABELLED, "headline"),
-    _rate("threshold", "Threshold", (*BINARY, "multilabel"), "headline"),
+    *_ranking("roc_auc", "ROC AUC", roc_auc, "max_fpr"),
+    *_ranking("average_precision", "Average precision", lambda r: r.bounded("average_precision")),
+    _rate("accuracy", "Accuracy", LABELLED, "headline", "top_k"),
+    _rate("precision", "Precision", LABELLED, "headline", "average"),
+    _rate("recall", "Recall", LABELLED, "headline", "average"),
+    _rate("f1", "F1", LABELLED, "headline", "average"),
+    Readout("threshold", "Threshold", lambda r: r.rate("threshold"), THRESHOLDED, None, "headline"),
     Readout("prevalence", "Prevalence", _prevalence, BINARY, None, "headline"),
-    _rate("iou", "IoU", LABELLED),
+    _rate("iou", "IoU", LABELLED, None, "average"),
     _rate("fpr", "FPR"),
+    _rate("mcc", "MCC", ONE_CLASS_A_ROW),
+    _rate("kappa", "Kappa", ONE_CLASS_A_ROW, None, "weights"),
+    _rate("balanced_accuracy", "Balanced accuracy", ONE_CLASS_A_ROW),
+    Readout(
+        "fbeta",
+        "F-beta",
+        lambda r, beta=1: r.confusion.fbeta(beta),
+        arguments=("threshold", "beta"),
+    ),
+    Readout("gini", "Gini", _gini, RANKED, arguments=("average",)),
+    Readout(
+        "partial_auc", "Partial AUC", partial(roc_auc, standardized=False), arguments=("max_fpr",)
+    ),
     Readout("ks", "KS", lambda r: r.in_any_order(curves.ks)),
     Readout("break_even", "Break-even", lambda r: r.in_any_order(curves.break_even)),
     Readout(
@@ -88,11 +156,17 @@ _LISTED = [
         lambda r: r.in_any_order(curves.equal_error_rate),
         higher_is_better=False,
     ),
-    _calibration("brier", "Brier score", calibration.brier),
-    _calibration("log_loss", "Log loss", calibration.log_loss),
-    _calibration("normalized_entropy", "Normalised entropy", calibration.normalized_entropy),
-    _calibration("calibration_error", "Calibration error", calibration.calibration_error),
-    _calibration("calibration_ratio", "Calibration ratio", calibration.calibration_ratio),
+    Readout(
+        "roc_auc_score_low", "", partial(_score_interval, 0), shown="detail", arguments=("level",)
+    ),
+    Readout(
+        "roc_auc_score_high", "", partial(_score_interval, 1), shown="detail", arguments=("level",)
+    ),
+    _calibration("brier", "Brier score", FORECASTS),
+    _calibration("log_loss", "Log loss", FORECASTS),
+    _calibration("normalized_entropy", "Normalised entropy", BINARY),
+    _calibration("calibration_error", "Calibration error", FORECASTS, "n_bins", "strategy"),
+    _calibration("calibration_ratio", "Calibration ratio", BINARY),
 ]
 CATALOG = {readout.name: readout for readout in _LISTED}
 CATALOG |= {name: _rate(name) for name in RATES if name not in CATALOG}
@@ -101,21 +175,6 @@ BOUNDED = [name for name in CATALOG if f"{name}_low" in CATALOG]
 
 
 def names_for(task: str, *shown: Shown) -> list[str]:
-    """The task's read-outs, or only those that are shown in one of these ways."""
+    """The read-outs of a form of task, or only those that are shown in one of these ways."""
     found = (readout for readout in CATALOG.values() if task in readout.tasks)
     return [readout.name for readout in found if not shown or readout.shown in shown]
-
-
-def named(name: str, task: str) -> Readout:
-    if name not in CATALOG or task not in CATALOG[name].tasks:
-        known = names_for(task)
-        near = difflib.get_close_matches(str(name), known, n=1)
-        raise ValueError(
-            f"{name!r} is not a read-out of {task} metrics{f' (is it {near[0]}?)' if near else ''}"
-            f". Give a function of the accumulator, or one of {', '.join(known)}"
-        )
-    return CATALOG[name]
-
-
-def values(reading: Reading, names: Iterable[str], warn: bool = True) -> dict[str, float]:
-    return {name: named(name, reading.settings.task.name).of(reading, warn) for name in names}

@@ -151,3 +151,4 @@ def _share(part: ArrayLike, rest: ArrayLike) -> Amount:
 
 
 RATES = tuple(name for name, member in vars(Confusion).items() if isinstance(member, property))
+LOWER_IS_BETTER = ("fpr", "fnr")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics.aliases import Array, Floats
-from streammetrics.readouts.confusion import Amount
+from streammetrics.readouts.confusion import Amount, ratio
 
 # Keeps PSI finite when a decile is empty.
 _LEAST_SHARE = 1e-4
@@ -37,6 +37,16 @@ def distances(reference: Floats, current: Floats) -> Drift:
     return Drift(float(psi), float(np.abs(before - after).max()), math.sqrt(max(divergence, 0)))
 
 
+def largest_ks(reference: Floats, current: Floats) -> float:
+    """The KS distance if, within any cell, all of one side's scores lay below the other's."""
+    if not (reference.any() and current.any()):
+        return math.nan
+    before, after = (
+        np.cumsum(np.append(0, counts)) / counts.sum() for counts in (reference, current)
+    )
+    return float(max(np.max(before[1:] - after[:-1]), np.max(after[1:] - before[:-1])))
+
+
 def isotonic_rates(negatives: Floats, positives: Floats, places: Array) -> Floats:
     """The share of positives in every cell, made non-decreasing by pooling adjacent violators.
 
@@ -52,4 +62,9 @@ def isotonic_rates(negatives: Floats, positives: Floats, places: Array) -> Float
             hits, rows, width = hits + earlier_hits, rows + earlier_rows, width + earlier_width
         pools.append((hits, rows, width))
     rates = np.repeat([hits / rows for hits, rows, _ in pools], [pool[2] for pool in pools])
-    return np.asarray(np.interp(places, places[bins], rates))
+    # By the share of the way, since the slope between two tiny scores can overflow.
+    below = np.clip(np.searchsorted(bins, np.arange(len(places)), "right") - 1, 0, len(bins) - 1)
+    above = np.minimum(below + 1, len(bins) - 1)
+    start, stop = places[bins[below]], places[bins[above]]
+    way = np.nan_to_num(ratio(np.clip(places, start, stop) - start, stop - start))
+    return np.asarray(rates[below] + way * (rates[above] - rates[below]))

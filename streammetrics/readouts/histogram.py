@@ -6,40 +6,54 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Array, Floats
+from streammetrics.aliases import Array, Floats, Ints
 from streammetrics.binning.edges import edge_of
-from streammetrics.binning.levels import Layout
-from streammetrics.binning.ordinals import to_ordinals, to_scores
+from streammetrics.binning.ordinals import INFINITY, to_ordinals, to_scores
 from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 
 
 class Histogram(NamedTuple):
-    """Lowest first. Cell i is ``[lower[i], upper[i])`` or, if `exact`, the score `lower[i]`."""
+    """Lowest first. Cell i is ``[lower[i], upper[i])`` or, if `exact`, the score `lower[i]`.
+
+    Where lower scores are better, it is of the negated scores, and `sign` is -1.
+    """
 
     negatives: Array
     positives: Array
     lower: Floats
     upper: Floats
     exact: bool
+    sign: int = 1
 
 
-def histograms(store: Store, declared: tuple[float, ...]) -> list[Histogram]:
+def histograms(
+    store: Store, declared: tuple[float, ...], sign: int = 1, joined: bool = False
+) -> list[Histogram]:
+    """Return one per column or, if `joined`, one that runs through all columns in turn."""
     cells, layout, level = store.cells, store.layout, store.level
-    lower = to_scores(layout.lowest(cells.keys, level))
-    upper = to_scores(layout.ends(cells.keys, level)) if level else lower.copy()
-    arrays = *map(wide, cells.counts), lower, upper
+    lowest = layout.lowest(cells.keys, level)
+    ends = layout.ends(cells.keys, level) if level else lowest
+    if sign < 0:
+        lowest, ends = -_last(ends) if level else -ends, -lowest
+    arrays = *map(wide, cells.counts), to_scores(lowest), to_scores(ends)
+    spans = [(0, len(cells))] if joined else pairwise(cells.starts.tolist())
     found = [
-        Histogram._make([*(array[start:stop] for array in arrays), not level])
-        for start, stop in pairwise(cells.starts.tolist())
+        Histogram._make([*(array[start:stop][::sign] for array in arrays), not level, sign])
+        for start, stop in spans
     ]
+    lower = arrays[2]
     # A declared threshold also flags its float32 rounding. Where that holds rows in a cell of its
     # own, the cell that starts at the threshold itself needs another name.
-    for threshold in declared:
+    for threshold in (sign * each for each in declared):
         if (edge := edge_of(threshold)) < threshold and threshold in lower:
             for names in (column.lower for column in found if edge in column.lower):
                 names[names == threshold] = math.nextafter(threshold, math.inf if level else edge)
     return found
+
+
+def _last(ends: Ints) -> Ints:
+    return np.where(ends == INFINITY, ends, ends - 1)
 
 
 def extremes(histogram: Histogram) -> tuple[Histogram, Histogram]:
@@ -56,15 +70,17 @@ class Cut:
     """A threshold, as it applies to the cells of one level."""
 
     def __init__(
-        self, threshold: float, layout: Layout, level: int, declared: tuple[float, ...]
+        self, threshold: float, store: Store, declared: tuple[float, ...], sign: int = 1
     ) -> None:
         if math.isnan(threshold):
             raise ValueError("threshold is NaN; give a number")
-        self._threshold, self._declared = threshold, threshold in declared
+        layout, level, self._declared = store.layout, store.level, threshold in declared
+        key = layout.keys(to_ordinals([threshold]), level)
+        threshold = self._threshold = sign * threshold
         self._floor = edge_of(threshold) if self._declared else threshold
         if level and not self._declared and threshold < math.inf:
-            key = layout.keys(to_ordinals([threshold]), level)
-            self._floor = to_scores(layout.lowest(key, level)).item()
+            floor = layout.lowest(key, level) if sign > 0 else -_last(layout.ends(key, level))
+            self._floor = to_scores(floor).item()
         elif not level and (edge := edge_of(threshold)) < threshold == float(str(np.float32(edge))):
             self._floor = edge  # The float32 that prints as the threshold is what it means.
 
@@ -90,4 +106,4 @@ class Cut:
         parts = [*(side[at:][::-1] for side in sides), *(side[:at] for side in sides)]
         # Weights are summed in the order of the curves, so that the two agree to the last bit.
         sums = [(p if p.dtype.kind == "i" else p.cumsum()[-1:]).sum().item() for p in parts]
-        return *sums, used, uncertain
+        return *sums, histogram.sign * used + 0.0, uncertain

@@ -9,7 +9,7 @@ import numpy as np
 
 from streammetrics.aliases import Floats
 from streammetrics.readouts.histogram import Histogram
-from streammetrics.stores.cells import wide
+from streammetrics.stores.cells import Cells, wide
 from streammetrics.stores.store import Store
 
 
@@ -23,19 +23,72 @@ def check_level(level: float) -> None:
         raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}")
 
 
-def delong(histogram: Histogram, level: float) -> Interval:
-    """DeLong's interval for ROC AUC. All rows of a class in one cell have the same placement."""
+def _auc_and_variance(histogram: Histogram) -> tuple[float, float]:
+    """DeLong's variance. All rows of a class in one cell have the same placement."""
     negatives, positives = histogram.negatives * 1.0, histogram.positives * 1.0
     n, p = negatives.sum(), positives.sum()
-    if n <= 1 or p <= 1:
-        return Interval(math.nan, math.nan)
+    if n < 1 or p < 1:
+        return math.nan, math.nan
     outranked_negatives = (np.cumsum(negatives) - negatives / 2) / n
     outranking_positives = 1 - (np.cumsum(positives) - positives / 2) / p
     auc = float(np.sum(positives * outranked_negatives) / p)
+    if n == 1 or p == 1:
+        return auc, math.nan
     variance = np.sum(positives * (outranked_negatives - auc) ** 2) / (p - 1) / p
-    variance += np.sum(negatives * (outranking_positives - auc) ** 2) / (n - 1) / n
+    return auc, variance + np.sum(negatives * (outranking_positives - auc) ** 2) / (n - 1) / n
+
+
+def delong(histogram: Histogram, level: float) -> Interval:
+    auc, variance = _auc_and_variance(histogram)
     margin = NormalDist().inv_cdf((1 + level) / 2) * math.sqrt(variance)
-    return Interval(max(auc - margin, 0.0), min(auc + margin, 1.0))
+    return Interval(*np.clip([auc - margin, auc + margin], 0, 1).tolist())
+
+
+def score(histogram: Histogram, level: float) -> Interval:
+    """Newcombe's score interval: the AUCs from which the one observed is no surprise.
+
+    Its variance follows from the AUC and the class sizes alone, so few rows cannot make it too
+    small. Where DeLong's variance shows more spread than that, it is scaled up to match.
+    """
+    auc, seen = _auc_and_variance(histogram)
+    if math.isnan(auc):
+        return Interval(math.nan, math.nan)
+    n, p = float(histogram.negatives.sum()), float(histogram.positives.sum())
+
+    def variance(a: float) -> float:
+        return a * (1 - a) * (1 + ((n + p) / 2 - 1) * ((1 - a) / (2 - a) + a / (1 + a))) / (n * p)
+
+    scale = seen / variance(auc) if seen > variance(auc) > 0 else 1
+    limit = NormalDist().inv_cdf((1 + level) / 2) ** 2 * scale
+
+    def end(outside: float) -> float:
+        inside = auc
+        while (middle := (inside + outside) / 2) not in (inside, outside):
+            if (middle - auc) ** 2 <= limit * variance(middle):
+                inside = middle
+            else:
+                outside = middle
+        return inside
+
+    return Interval(end(0.0), end(1.0))
+
+
+METHODS = {"delong": delong, "score": score}
+
+
+def resampled_outcomes(
+    outcomes: Cells, classes: int, generator: "np.random.Generator"
+) -> Iterator[Cells]:
+    """As `resampled`, for a confusion matrix. The ranks of its misses are drawn to match."""
+    ranks, counts = int(outcomes.keys.searchsorted(classes)), wide(outcomes.counts[0])
+    rows, lower = round(counts[ranks:].sum().item()), counts[:ranks] * (outcomes.keys[:ranks] > 0)
+    hit = np.equal(*np.divmod(outcomes.keys[ranks:] - classes, classes))
+    while rows:
+        pairs = generator.multinomial(rows, counts[ranks:] / counts[ranks:].sum())
+        by_rank = np.where(outcomes.keys[:ranks] == 0, pairs[hit].sum(), 0)
+        if lower.any():
+            by_rank += generator.multinomial(pairs[~hit].sum(), lower / lower.sum())
+        yield outcomes.holding((np.concatenate([by_rank, pairs]),))
 
 
 def resampled(store: Store, generator: "np.random.Generator") -> Iterator[Store]:

@@ -31,8 +31,8 @@ class Ranking(NamedTuple):
     positives: Floats
 
 
-def _sums(store: Store, with_precision: bool) -> Floats:
-    ranked = store.ranked()
+def _sums(store: Store, with_precision: bool, sign: int) -> Floats:
+    ranked = store.ranked() if sign > 0 else store.ranked().reversed()
     sums = kernels.ranking_sums(*ranked, 1.0, with_precision, store.level > 0)
     total = sums[:, 3:5].max() if ranked.positives.dtype.kind == "f" else 1
     if total and not _SAFE_TOTALS[0] < total < _SAFE_TOTALS[1]:
@@ -49,19 +49,19 @@ def _bounded(exact: bool, value: Floats, low: Floats, high: Floats) -> Bounded[F
     return Bounded(value, low, np.where(high == 0, high, np.minimum(high + _SLACK, 1)))
 
 
-def single_roc_auc(store: Store) -> Bounded[float]:
+def single_roc_auc(store: Store, sign: int) -> Bounded[float]:
     """One column's ROC AUC, without the cost of array arithmetic, or slack in its bounds."""
-    won, tied, lost = _sums(store, False)[0, :3].tolist()
+    won, tied, lost = _sums(store, False, sign)[0, :3].tolist()
     pairs = (won + tied + lost) or math.nan
     value, doubt = (won + tied / 2) / pairs, tied / 2 / pairs if store.level else 0
     return Bounded(value, value - doubt, value + doubt)
 
 
-def ranking(store: Store) -> Ranking:
+def ranking(store: Store, sign: int = 1) -> Ranking:
     """For AUC, pairs that share a cell count half, and the bounds count them as all lost or all
     won. For precision, a cell's positives at best tie ahead of its negatives, and at worst follow
     them one by one."""
-    sums, exact = _sums(store, True).T, not store.level
+    sums, exact = _sums(store, True, sign).T, not store.level
     won, tied, lost, positives = sums[:4]
     auc = _bounded(exact, *ratio(np.array([won + tied / 2, won, won + tied]), won + tied + lost))
     return Ranking(auc, _bounded(exact, *ratio(sums[5:8], sums[8])), positives)

@@ -1,13 +1,11 @@
 """Saying so when shared cells leave a value open."""
 
 import math
-import sys
-import warnings
-from types import FrameType
 
 import numpy as np
 
 from streammetrics.aliases import Floats
+from streammetrics.warn import warn_caller
 
 WIDE = 0.01
 REMEDY = (
@@ -25,22 +23,13 @@ class BinningWarning(UserWarning):
     __module__ = "streammetrics"
 
 
-def warn_if_wide(title: str, low: float | Floats, high: float | Floats) -> None:
+def warn_if_wide(
+    title: str, low: float | Floats, high: float | Floats, who: str = "positives and negatives"
+) -> None:
     if isinstance(low, np.ndarray) and isinstance(high, np.ndarray):
         widest = int(np.argmax(np.nan_to_num(high - low)))
         title, low, high = f"{title} of column {widest}", low[widest], high[widest]
     if high - low > WIDE:
         span = f"{math.floor(low * 1e3 + 1e-6) / 1e3:g} and {math.ceil(high * 1e3 - 1e-6) / 1e3:g}"
-        message = (
-            f"{title} is only known to lie between {span}, because positives and negatives share "
-            f"bins. {REMEDY}"
-        )
-        warnings.warn(message, BinningWarning, stacklevel=_levels_to_caller())
-
-
-def _levels_to_caller() -> int:
-    frame: FrameType | None = sys._getframe(1)
-    levels = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "streammetrics":
-        frame, levels = frame.f_back, levels + 1
-    return levels
+        message = f"{title} is only known to lie between {span}, because {who} share bins. {REMEDY}"
+        warn_caller(message, BinningWarning)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 CHANCE: dict[str, Any] = {"color": "0.55", "linestyle": ":", "linewidth": 1.2, "zorder": 1}
 _Corner = Literal["upper left", "upper right", "center left", "lower left", "lower right", "best"]
+_FARTHEST = 1e300
 _NEARLY_ONE = 1 - 1e-15
 _LONGEST_NAME = 28
 
@@ -60,11 +61,12 @@ class ScoreAxis(NamedTuple):
     @classmethod
     def fitting(cls, histograms: list[Histogram]) -> "ScoreAxis":
         sides = [(midpoints(h), c) for h in histograms for c in (h.negatives, h.positives)]
+        sides = [(at, counts * (abs(at) < _FARTHEST)) for at, counts in sides]
         levels = [0.002, 0.25, 0.75, 0.998]
         spans = np.array([quantiles(*side, levels) for side in sides if side[1].any()])
         if not len(spans):
             return cls(False, 0, 1)
-        low, high = np.clip([spans.min(), spans.max()], -1e300, 1e300)
+        low, high = spans.min(), spans.max()
         crowded = np.mean((spans[:, 2] < 0.02) | (spans[:, 1] > 0.98)) >= 0.25
         if crowded and all(map(holds_probabilities, histograms)):
             scores = np.concatenate([side[0] for side in sides])

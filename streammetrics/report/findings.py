@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -18,15 +19,18 @@ from streammetrics.accumulators.segments import Segments
 from streammetrics.aliases import Json
 from streammetrics.monitor.join import LabelJoin
 from streammetrics.monitor.timed import Timed
-from streammetrics.monitor.unlabelled import drift
+from streammetrics.monitor.unlabelled import bounded_drift
 from streammetrics.monitor.window import Window
-from streammetrics.readouts import catalog
+from streammetrics.readouts import catalog, naming
 from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.readouts.confusion import Confusion
 from streammetrics.readouts.reading import Reading
+from streammetrics.readouts.warning import WIDE
 
 Findings = Json
 Reportable = Mergeable | LabelJoin[Mergeable]
+
+_INTERVALS = {"roc_auc_interval": "delong", "roc_auc_score_interval": "score"}
 
 
 class Parts(NamedTuple):
@@ -88,14 +92,14 @@ def by_class(metrics: PerClassMetrics, threshold: float | None) -> list[Findings
     return [row | {"name": name} for row, name in zip(rows, names, strict=True)]
 
 
-def details(metrics: Accumulator, threshold: float | None, asked: Iterable[str] = ()) -> Findings:
-    """The catalog's details and any other read-outs, less calibration of what is no probability."""
+def details(metrics: Accumulator, threshold: float | None) -> Findings:
+    """The catalog's details, less the calibration of scores that are no probabilities."""
 
     def read(reading: Reading) -> Findings:
         found: Findings = {}
-        for name in (*catalog.names_for(reading.settings.task.name, "detail"), *asked):
+        for name in catalog.names_for(reading.settings.task.form, "detail"):
             with suppress(NotProbabilitiesError):
-                found |= catalog.values(reading, [name], warn=False)
+                found |= naming.values(reading, [name], warn=False)
         return found
 
     return look(metrics, read, threshold)
@@ -109,12 +113,27 @@ def _point(point: Confusion | None) -> Findings | None:
 def _interval(metrics: Accumulator) -> Findings:
     if not isinstance(metrics, BinaryMetrics):
         return {}
-    refused = look(metrics, Reading.why_not_a_sample)
-    return {"roc_auc_interval": None if refused else quiet(metrics).roc_auc_interval()}
+    refused, keys = look(metrics, Reading.why_not_a_sample), _INTERVALS.items()
+    return {k: None if refused else quiet(metrics).roc_auc_interval(method=m) for k, m in keys}
 
 
-def _slice(metrics: Accumulator, threshold: float | None) -> Findings:
-    return headlines(metrics, threshold) | {"exact": metrics.is_exact} | _interval(metrics)
+def named(metrics: Accumulator, threshold: float | None, asked: Iterable[str]) -> Findings:
+    """A read-out that does not apply to these scores is undefined."""
+    found = dict.fromkeys(asked, math.nan)
+    for name in found:
+        with suppress(NotProbabilitiesError):
+            value = look(metrics, partial(naming.values, names=[name], warn=False), threshold)[name]
+            found[name] = value.tolist() if isinstance(value, np.ndarray) else value
+    return found
+
+
+def _slice(metrics: Accumulator, threshold: float | None, asked: Iterable[str]) -> Findings:
+    return (
+        headlines(metrics, threshold)
+        | named(metrics, threshold, asked)
+        | {"exact": metrics.is_exact}
+        | _interval(metrics)
+    )
 
 
 def _wide_slices(found: Findings) -> list[str]:
@@ -131,7 +150,8 @@ def _wide_slices(found: Findings) -> list[str]:
 
 def worst_drift(reference: Accumulator, current: Accumulator) -> Findings:
     """With many classes, that of the class that has moved most."""
-    return {name: float(np.max(v)) for name, v in drift(reference, current)._asdict().items()}
+    found, most = bounded_drift(reference, current)
+    return {name: float(np.max(v)) for name, v in (found._asdict() | {"ks_high": most}).items()}
 
 
 def _when(seconds: float) -> str:
@@ -144,33 +164,35 @@ def describe(
     threshold: float | None = None,
     search: Search | None = None,
     reference: Accumulator | None = None,
-    asked: Iterable[str] = (),
+    asked: Sequence[str] = (),
 ) -> Findings:
     """The keys of `compute()`, the read-outs `asked` for, and whatever else applies."""
     total, task = parts.total, settings_of(parts.total).task
     found = headlines(total, threshold)
     notes = summary.notes(found, parts.skipped) if isinstance(total, Metrics) else []
     found |= {"kind": task.name, "exact": total.is_exact, "skipped": parts.skipped}
-    found |= _interval(total) | details(total, threshold, asked)
+    found |= _interval(total) | details(total, threshold) | named(total, threshold, asked)
+    found |= {"metrics": list(asked)} if asked else {}
     if isinstance(total, BinaryMetrics):
         point = total.confusion(threshold)
         found["confusion"] = _point(point)
         if point.uncertain:
+            way = "up" if task.lower_is_better else "down"
             notes.append(
-                f"The threshold was rounded down to the bin edge {point.threshold:.6g}, which may "
-                f"have moved {summary.number(point.uncertain)} row(s)."
+                f"The threshold was rounded {way} to the bin edge {point.threshold:.6g}, which "
+                f"may have moved {summary.number(point.uncertain)} row(s)."
             )
         if search:
             found |= {"search": search._asdict(), "best": _point(total.best_threshold(*search))}
     elif isinstance(total, PerClassMetrics):
         found["classes"] = by_class(total, threshold)
-        if search:
+        if search and task.curves:
             for row, name in zip(found["classes"], task.columns or (), strict=True):
                 row["best"] = _point(total[name].best_threshold(*search))
             found["search"] = search._asdict()
     if parts.overflow is not None:
         found["segments"] = [
-            {"name": name} | _slice(part, threshold) for name, part in parts.segments
+            {"name": name} | _slice(part, threshold, asked) for name, part in parts.segments
         ]
         found["overflow"] = parts.overflow.count
         if found["overflow"]:
@@ -181,7 +203,7 @@ def describe(
             notes.append(f"{parts.dropped:,} row(s) came too late for the window.")
     if parts.periods:
         found["periods"] = [
-            {"start": _when(at)} | _slice(part, threshold) for at, part in parts.periods
+            {"start": _when(at)} | _slice(part, threshold, asked) for at, part in parts.periods
         ]
     notes += _wide_slices(found) if task.labelled else []
     if reference is not None:
@@ -191,11 +213,15 @@ def describe(
             }
         except ValueError as error:
             notes.append(f"Drift from the reference cannot be measured: {error}.")
-    elif len(parts.periods) > 1:
+    elif len(parts.periods) > 1 and task.curves:
         states = [part for _, part in parts.periods]
         half = len(states) // 2
         halves = worst_drift(merge(states[:half]), merge(states[half:]))
         found["drift"] = halves | {"of": "the newer half of the periods against the older"}
+    if (moved := found.get("drift")) and moved["ks_high"] - moved["ks"] > WIDE:
+        notes.append(
+            f"Many scores share a bin, so the drift's KS may be up to {moved['ks_high']:.3f}."
+        )
     return found | {"notes": [*notes, *parts.notes]}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, Metrics
 from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.aliases import PathLike
 from streammetrics.extras import needs_extra
@@ -77,7 +78,11 @@ def render(
     )
     first = next(iter(found.values()), {})
     threshold = first.get("threshold")
-    labelled = {name: total for name, total in totals.items() if isinstance(total, Metrics)}
+    labelled = {
+        name: total
+        for name, total in totals.items()
+        if isinstance(total, Metrics) and settings_of(total).task.curves
+    }
     periods = {name: model["periods"] for name, model in found.items() if "periods" in model}
     figures: dict[str, _Drawing] = (
         {"Over time": partial(plots.plot_periods, periods)} if periods else {}
@@ -103,8 +108,8 @@ def render(
 def _figures(
     totals: dict[str, Accumulator], labelled: bool, threshold: float | None
 ) -> dict[str, _Drawing]:
-    curves = dict(plots.series(totals))
-    drawings: dict[str, _Drawing] = {"Scores": plots.plot_scores}
+    curves = dict(plots.series({k: t for k, t in totals.items() if settings_of(t).task.curves}))
+    drawings: dict[str, _Drawing] = {"Scores": plots.plot_scores} if curves else {}
     if labelled:
         drawings = {
             "ROC": plots.plot_roc,
@@ -156,5 +161,6 @@ def _slider(name: str, model: BinaryMetrics, threshold: float | None) -> Finding
         [tables.threshold_text(point.threshold), point.tp, point.fp, point.fn, point.tn]
         for _, point in sorted(stops.items())
     ]
+    relation = "at most" if settings_of(model).task.lower_is_better else "at least"
     start = sorted(stops).index(chosen.threshold)
-    return {"name": printable(name), "stops": finite(rows), "start": start}
+    return {"name": printable(name), "stops": finite(rows), "start": start, "relation": relation}

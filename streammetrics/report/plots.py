@@ -21,7 +21,7 @@ from streammetrics.inputs.tasks import Binary
 from streammetrics.monitor.unlabelled import ScoreHistogram
 from streammetrics.readouts.calibration import midpoints
 from streammetrics.readouts.confusion import ratio
-from streammetrics.readouts.histogram import Histogram
+from streammetrics.readouts.histogram import Histogram, histograms
 from streammetrics.report.axes import (
     CHANCE,
     ScoreAxis,
@@ -52,7 +52,7 @@ class _AllNegative(BinaryMetrics):
 
 
 def _cells(model: BinaryMetrics) -> Histogram:
-    cells: Histogram = look(model, lambda reading: reading.histogram)
+    cells: Histogram = look(model, lambda reading: histograms(reading.store, ())[0])
     return cells
 
 
@@ -291,8 +291,8 @@ def plot_periods(models: Mapping[str, list[Json]], *, ax: "Axes") -> "Axes":
             (line,) = ax.plot(
                 starts, [row[key] for row in periods], ".-", label=_label(name, title)
             )
-            if key == "roc_auc" and all(row.get("roc_auc_interval") for row in periods):
-                low, high = np.transpose([row["roc_auc_interval"] for row in periods])
+            if key == "roc_auc" and all(row.get("roc_auc_score_interval") for row in periods):
+                low, high = np.transpose([row["roc_auc_score_interval"] for row in periods])
                 ax.fill_between(starts, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     locator = dates.AutoDateLocator(minticks=2, maxticks=7)
     ax.xaxis.set_major_locator(locator)

@@ -11,13 +11,20 @@ from streammetrics.report.findings import Findings
 # Of what is not in the catalog.
 _TITLES = {
     "positives": "Positives",
-    "roc_auc_interval": "95% interval",
+    "roc_auc_score_interval": "95% interval",
     "psi": "PSI",
     "jensen_shannon": "Jensen-Shannon",
     **{count: count.upper() for count in ("tp", "fp", "fn", "tn")},
 }
-_FIRST = ("count", "prevalence", "roc_auc", "roc_auc_interval", "average_precision", "threshold")
-_BREAKDOWN = ("count", "positives", "roc_auc", "roc_auc_interval", "average_precision")
+_FIRST = (
+    "count",
+    "prevalence",
+    "roc_auc",
+    "roc_auc_score_interval",
+    "average_precision",
+    "threshold",
+)
+_BREAKDOWN = ("count", "positives", "roc_auc", "roc_auc_score_interval", "average_precision")
 _BREAKDOWN_RATES = ("precision", "recall")
 _POINT = ("threshold", "precision", "recall", "fpr", "f1", "tp", "fp")
 
@@ -29,14 +36,16 @@ class Table(NamedTuple):
 
 
 def _title(key: str) -> str:
-    return _TITLES.get(key) or CATALOG[key].title
+    return _TITLES.get(key) or (CATALOG[key].title if key in CATALOG else printable(key))
 
 
 def _cell(key: str, found: Findings) -> str:
     if (value := found.get(key)) is None:
         return ""
-    if key == "roc_auc_interval":
+    if key == "roc_auc_score_interval":
         return "" if value[0] != value[0] else f"{value[0]:.4f} to {value[1]:.4f}"
+    if isinstance(value, list):
+        return ", ".join(map(number, value))
     return threshold_text(value) if key == "threshold" else number(value)
 
 
@@ -53,11 +62,15 @@ def _listing(
     return Table(title, [first, *(_title(key) for key in shown)], body)
 
 
+def _asked(models: dict[str, Findings]) -> list[str]:
+    return list(next(iter(models.values())).get("metrics", ()))
+
+
 def _headline(models: dict[str, Findings]) -> Table:
     rows = []
-    for key in dict.fromkeys((*_FIRST, *CATALOG)):
+    for key in dict.fromkeys((*_FIRST, *CATALOG, *_asked(models))):
         if (title := _title(key)) and any(found.get(key) is not None for found in models.values()):
-            title = "  95% interval (sampling)" if key == "roc_auc_interval" else title
+            title = "  95% interval (sampling)" if key == "roc_auc_score_interval" else title
             rows.append([title, *(_cell(key, found) for found in models.values())])
             if key in BOUNDED:
                 bounds = ["exact" if f["exact"] else bounds_text(f, key) for f in models.values()]
@@ -112,7 +125,12 @@ def tables(models: dict[str, Findings], differences: list[Findings]) -> Iterator
         ):
             if found.get(key):
                 listed = list(zip(_row_names(found[key]), found[key], strict=True))
-                yield _listing(key.title() + of, first, listed, _BREAKDOWN + _BREAKDOWN_RATES)
+                yield _listing(
+                    key.title() + of,
+                    first,
+                    listed,
+                    tuple(dict.fromkeys((*_BREAKDOWN, *_BREAKDOWN_RATES, *_asked(models)))),
+                )
         if "drift" in found:
             moved = [(found["drift"]["of"].capitalize(), found["drift"])]
             yield _listing(f"Score drift{of}", "", moved, ("psi", "ks", "jensen_shannon"))

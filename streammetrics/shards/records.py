@@ -18,7 +18,7 @@ from streammetrics.stores.state import State, require
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
-_WEIGHTED, _RESCALED = 1, 2
+_WEIGHTED, _RESCALED, _TOP_FOLLOWS = 1, 2, 4
 _MOST_WEIGHT = MAX_WEIGHT * 1e40
 _WHOLE_NUMBERS = ("tallies", "levels", "lengths", "gaps", "counts")
 
@@ -31,8 +31,9 @@ def to_shard(state: State) -> tuple[Json, Arrays]:
     }
     parts: dict[str, list[Array]] = defaultdict(list)
     for tally in state.tallies():
-        for name, array in _written(tally).items():
-            parts[name].append(array)
+        for member in filter(None, (tally, tally.top)):
+            for name, array in _written(member).items():
+                parts[name].append(array)
     arrays = {name: _narrow(parts[name]) for name in _WHOLE_NUMBERS}
     arrays["keys"] = np.concatenate([np.empty(0, np.int64), *parts["keys"]])
     return header, arrays | {"weights": np.concatenate([np.empty(0), *parts["weights"]])}
@@ -65,8 +66,8 @@ def _written(tally: Tally) -> Arrays:
     extras = tally.outcomes
     if tally.left_out is not None:
         extras = one_column(np.flatnonzero(tally.left_out), tally.left_out[tally.left_out != 0])
-    slots = np.concatenate([slots, end + extras.keys])
-    flags = _WEIGHTED * tally.weighted + _RESCALED * tally.rescaled
+    slots = np.concatenate([slots, end + extras.keys.astype(np.int64)])
+    flags = _WEIGHTED * tally.weighted + _RESCALED * tally.rescaled + _TOP_FOLLOWS * bool(tally.top)
     return written | {
         "tallies": np.array([len(slots), tally.rows, tally.skipped, flags]),
         "gaps": _differences(slots + 1) - 1,
@@ -121,7 +122,10 @@ class _Records:
     def next_tally(self, settings: Settings, layout: Layout) -> Tally:
         length, rows, skipped, flags = self._take("tallies", 4).tolist()
         level, task, bins = self._take("levels", 1).item(), settings.task, layout.edges.bins
-        require(flags <= _WEIGHTED + _RESCALED, "a tally has unknown flags")
+        require(
+            flags <= _WEIGHTED + _RESCALED + _TOP_FOLLOWS * task.exclusive,
+            "a tally has unknown flags",
+        )
         require(layout.finest <= level <= (0 if settings.exact else GRID), "a level is impossible")
         known = None if level == GRID else self._cells(layout, level)
         end = 2 * (layout.width * bins if known is None else len(known))
@@ -145,6 +149,9 @@ class _Records:
         outcomes = None if task.by_entry else rest
         tally = tally.holding(Store.fitted(layout, level, cells), outcomes)
         require(tally.weighted or _add_up(tally, cells), "counts do not add up")
+        if flags & _TOP_FOLLOWS:
+            blank = tally.blank_top()
+            tally.top = self.next_tally(blank.settings, blank.layout)
         return tally
 
 
@@ -167,8 +174,10 @@ def _add_up(tally: Tally, cells: Cells) -> bool:
     if tally.left_out is not None:
         parts.append((np.arange(task.width), tally.left_out))
     totals = np.zeros(task.width + 2 * bool(task.outcomes), np.int64)
-    unwrapped = np.zeros(len(totals))
+    unwrapped, expected = np.zeros(len(totals)), np.full(len(totals), tally.rows)
+    if not task.curves:
+        expected[:-1] = 0  # There are only pairs.
     for groups, counts in parts:
         np.add.at(totals, groups, wide(counts))
         unwrapped += np.bincount(groups, counts, len(totals))
-    return bool(unwrapped.max() <= tally.rows * 1.001 and (totals == tally.rows).all())
+    return bool(unwrapped.max() <= tally.rows * 1.001 and (totals == expected).all())

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from streammetrics.aliases import Array, Bools, Ints
+from streammetrics.inputs.arrays import stable_order
 
 Counts = tuple[Array, ...]
 
@@ -100,7 +101,7 @@ class Cells:
         at += new_before[:-1]
         old = np.ones(len(large) + new_before[-1], bool)
         old[at] = found
-        keys = np.empty(len(old), np.int64)
+        keys = np.empty(len(old), np.result_type(large.keys, small.keys))
         keys[old], keys[at] = large.keys, small.keys
         dtype = dtype_for(largest(small.counts) + largest(large.counts))
         counts = tuple(np.zeros(len(old), dtype) for _ in large.counts)
@@ -181,7 +182,7 @@ def gathered(
         return from_arrays(*(total.reshape(width, -1) for total in totals))
     order, starts = np.argsort(keys), np.array([0, len(keys)])
     if columns is not None and width > 1:
-        order = order[np.argsort(columns.astype(np.min_scalar_type(width))[order], kind="stable")]
+        order = order[stable_order(columns[order])]
         starts = np.concatenate([[0], np.cumsum(np.bincount(columns, minlength=width))])
     entries = Cells(starts, keys[order], tuple(side[order] for side in counts))
     cells = entries.rekeyed(entries.keys)

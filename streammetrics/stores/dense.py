@@ -23,7 +23,7 @@ class DenseStore(Store):
         self.counts, self.flat = counts.reshape(layout.width, 2, -1), counts.reshape(-1)
         bins = layout.edges.bins
         starts = np.arange(layout.width) * (2 * bins)
-        self._ranked = Ranked(self.flat, self.flat[bins:], starts, starts + bins)
+        self._ranked = Ranked(self.flat[:-bins], self.flat[bins:], starts, starts + bins)
 
     @classmethod
     def copy_of(cls, store: Store, weighted: bool) -> "DenseStore":

@@ -18,6 +18,12 @@ class Ranked(NamedTuple):
     starts: Ints
     stops: Ints
 
+    def reversed(self) -> "Ranked":
+        end = len(self.negatives)
+        return Ranked(
+            self.negatives[::-1], self.positives[::-1], end - self.stops, end - self.starts
+        )
+
 
 class Store:
     """Counts of negatives and positives per cell. It never changes; each method returns another."""

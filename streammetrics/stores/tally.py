@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -12,7 +12,15 @@ from streammetrics.inputs.rows import Rows, joined
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import TASKS
 from streammetrics.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores, check_rows
-from streammetrics.stores.cells import Cells, gathered, no_cells, summed, wide
+from streammetrics.stores.cells import (
+    Cells,
+    from_arrays,
+    gathered,
+    no_cells,
+    one_column,
+    summed,
+    wide,
+)
 from streammetrics.stores.counting import Recent, completed, with_rows
 from streammetrics.stores.state import NextTally, State, require
 from streammetrics.stores.store import Store, total_of
@@ -34,6 +42,7 @@ class _Counts(NamedTuple):
     waiting: _Chain = None  # Newest first.
     backlog: int = 0
     patience: int = _LEAST_BACKLOG  # The backlog up to which there is no need to ask `_patience`.
+    counted: _Chain = None  # The older part of `waiting`, whose outcomes are in `outcomes`.
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
@@ -50,6 +59,7 @@ class Tally(State, kinds=tuple(TASKS)):
     weighted: bool = False
     rescaled: bool = False  # Decayed, rebalanced or estimated: no longer a sample.
     left_out: Ints | None = None  # Per column, the rows that left out only some columns.
+    top: "Tally | None" = None  # Multiclass: the top scores, as positives where they are right.
 
     @classmethod
     def empty(cls, settings: Settings, layout: Layout | None = None) -> Self:
@@ -58,7 +68,7 @@ class Tally(State, kinds=tuple(TASKS)):
     def holding(self, store: Store, outcomes: Cells | None = None) -> Self:
         """Return a tally of the same rows with other counts."""
         outcomes = self.outcomes if outcomes is None else outcomes
-        facts = self.rows, self.skipped, self.weighted, self.rescaled, self.left_out
+        facts = self.rows, self.skipped, self.weighted, self.rescaled, self.left_out, self.top
         return type(self)(self.settings, _Counts(store, outcomes), *facts)
 
     @property
@@ -67,7 +77,8 @@ class Tally(State, kinds=tuple(TASKS)):
 
     @property
     def outcomes(self) -> Cells:
-        return self._settled().outcomes
+        counts = self._counts = self._with_outcomes(self._counts)
+        return counts.outcomes
 
     @property
     def layout(self) -> Layout:
@@ -82,6 +93,7 @@ class Tally(State, kinds=tuple(TASKS)):
     def nbytes(self) -> int:
         store, outcomes, recent, waiting = self._counts[:4]
         parts = sum(rows.nbytes + _PART_BYTES for rows in _unchained(waiting))
+        parts += self.top.nbytes if self.top else 0
         return store.nbytes + outcomes.nbytes + parts + (recent.nbytes if recent else 0)
 
     def _settled(self) -> _Counts:
@@ -95,23 +107,48 @@ class Tally(State, kinds=tuple(TASKS)):
     def _sorted(self, counts: _Counts) -> _Counts:
         if not counts.waiting:
             return counts
-        rows, outcomes = joined(_unchained(counts.waiting)), counts.outcomes
-        if rows.outcomes is not None:
-            ones = np.int64(1) if rows.weights is None else rows.weights
-            amounts = (np.broadcast_to(ones, rows.outcomes.shape).reshape(-1),)
-            outcomes += gathered(
-                1, None, rows.outcomes.ravel(), amounts, self.settings.task.outcomes
-            )
-        store, recent = with_rows(counts.store, counts.recent, rows)
-        return _Counts(store, outcomes, recent)
+        store, recent = with_rows(counts.store, counts.recent, joined(_unchained(counts.waiting)))
+        return _Counts(store, self._with_outcomes(counts).outcomes, recent)
+
+    def _with_outcomes(self, counts: _Counts) -> _Counts:
+        """Count the waiting rows' outcomes, which is far less work than sorting their scores."""
+        possible = self.settings.task.outcomes
+        if not possible or counts.waiting is counts.counted:
+            return counts
+        parts = _unchained(counts.waiting, counts.counted)
+        rows = joined([r._replace(sides=r.scores[:, :0], scores=r.scores[:, :0]) for r in parts])
+        keys, weights = cast(Ints, rows.outcomes), rows.weights
+        if weights is None and possible <= 8 * keys.size:
+            found = from_arrays(np.bincount(keys.reshape(-1))[None])
+        else:
+            amounts = np.broadcast_to(np.int64(1) if weights is None else weights, keys.shape)
+            found = gathered(1, None, keys.reshape(-1), (amounts.reshape(-1),), possible)
+        if possible < 2**31:  # So that a full matrix takes no more than an array of it would.
+            found = one_column(found.keys.astype(np.int32), *found.counts)
+        return counts._replace(outcomes=counts.outcomes + found, counted=counts.waiting)
 
     def plus(self, rows: Rows, alone: bool = False) -> Self:
         rows, skipped = rows.valid()
-        tally = self.plus_valid(rows, alone, private=False)
+        tally = self.plus_valid(
+            rows._replace(top_scores=None), alone and rows.scores.size > 0, private=False
+        )
+        tally.top = self._top_with(rows, alone)
         tally.skipped += skipped
         if rows.kept is not None:
             tally.left_out = _sum_of(self.left_out, np.count_nonzero(~rows.kept, axis=0))
         return tally
+
+    def _top_with(self, rows: Rows, alone: bool) -> "Tally | None":
+        if rows.top_scores is None or rows.outcomes is None:
+            return self.top
+        top = Rows(rows.outcomes[:, :1] == 0, rows.top_scores, rows.weights)
+        return (self.top or self.blank_top()).plus_valid(top, alone, private=False)
+
+    def blank_top(self) -> "Tally":
+        settings, (_, width, budget) = self.settings.of_top_scores, self.layout
+        return Tally.empty(
+            settings, settings.layout._replace(budget=min(width * budget, settings.layout.budget))
+        )
 
     def plus_valid(self, rows: Rows, alone: bool, private: bool) -> Self:
         """Add rows that leave nothing out. `private` says that nothing else holds their arrays."""
@@ -120,15 +157,15 @@ class Tally(State, kinds=tuple(TASKS)):
             check_rows(self.rows + length)
         if length:
             scores, weighted = rows.scores.size or length, weighted or rows.weights is not None
-            if self.settings.exact:
+            if self.settings.exact and rows.scores.size:
                 counts = self._with_room_for(scores)
-            store, outcomes, recent, waiting, backlog, patience = counts
+            store, outcomes, recent, waiting, backlog, patience, counted = counts
             backlog += scores + _PART_OVERHEAD
             if backlog > patience and backlog > (patience := _patience(store, outcomes, alone)):
-                counts = self._sorted(_Counts(store, outcomes, recent, (rows, waiting)))
+                counts = self._sorted(counts._replace(waiting=(rows, waiting)))
             else:
                 waiting = (rows if private else rows.detached()), waiting
-                counts = _Counts(store, outcomes, recent, waiting, backlog, patience)
+                counts = _Counts(store, outcomes, recent, waiting, backlog, patience, counted)
         return type(self)(
             self.settings,
             counts,
@@ -137,6 +174,7 @@ class Tally(State, kinds=tuple(TASKS)):
             weighted,
             self.rescaled,
             self.left_out,
+            self.top,
         )
 
     def _with_room_for(self, scores: int) -> _Counts:
@@ -150,9 +188,9 @@ class Tally(State, kinds=tuple(TASKS)):
         check_rows(max(rows, skipped))
         if self.settings.exact:
             self._with_room_for(sum(t._counts.store.size + t._counts.backlog for t in others))
-        parts, left_out = [tally._counts for tally in tallies], None
-        waiting: _Chain = None
-        for tally, part in zip(tallies, parts, strict=True):
+        parts = [self._with_outcomes(tally._counts) for tally in tallies]
+        waiting, left_out = parts[0].waiting, self.left_out
+        for tally, part in zip(others, parts[1:], strict=True):
             left_out = _sum_of(left_out, tally.left_out)
             for some in _unchained(part.waiting):
                 waiting = some, waiting
@@ -161,11 +199,15 @@ class Tally(State, kinds=tuple(TASKS)):
         if weighted := any(tally.weighted for tally in tallies):
             store = Store(store.layout, store.level, store.cells.as_weights())
             outcomes = outcomes.as_weights()
-        counts = _Counts(store, outcomes, None, waiting, sum(part.backlog for part in parts))
+        counts = _Counts(
+            store, outcomes, None, waiting, sum(part.backlog for part in parts), counted=waiting
+        )
         if counts.backlog > _patience(store, outcomes, alone=False):
             counts = self._sorted(counts)
         rescaled = any(tally.rescaled for tally in tallies)
-        return type(self)(self.settings, counts, rows, skipped, weighted, rescaled, left_out)
+        tops = [tally.top for tally in tallies if tally.top]
+        top = self.blank_top().merged(*tops) if tops else None
+        return type(self)(self.settings, counts, rows, skipped, weighted, rescaled, left_out, top)
 
     def less(self, earlier: Self) -> Self:
         if earlier.rows == self.rows:  # Rounding must leave no weight where there is no row.
@@ -176,6 +218,8 @@ class Tally(State, kinds=tuple(TASKS)):
             rest = self.holding(
                 Store.fitted(self.layout, level, cells), self.outcomes - earlier.outcomes
             )
+            if self.top and earlier.top:
+                rest.top = self.top.less(earlier.top)
             if earlier.left_out is not None:
                 rest.left_out = _sum_of(self.left_out, -earlier.left_out)
         rest.rows, rest.skipped = self.rows - earlier.rows, self.skipped - earlier.skipped
@@ -193,6 +237,7 @@ class Tally(State, kinds=tuple(TASKS)):
         store = Store.fitted(self.layout, self.store.level, times(self.store.cells))
         tally = self.holding(store, times(self.outcomes))
         tally.weighted = tally.rescaled = True
+        tally.top = self.top and self.top.scaled(factor)
         return tally
 
     def retuned(self, settings: Settings, layout: Layout | None = None) -> Self:
@@ -203,10 +248,31 @@ class Tally(State, kinds=tuple(TASKS)):
             )
         tally = self.holding(self.store.moved(layout))
         tally.settings = settings
+        if self.top:
+            blank = tally.blank_top()
+            tally.top = self.top.retuned(blank.settings, blank.layout)
         return tally
+
+    def settled(self) -> Self:
+        """Return the tally with no row waiting, so that each is at the level of its own budget."""
+        tally = self.holding(self.store)
+        tally.top = self.top and self.top.settled()
+        return tally
+
+    @property
+    def surely_exact(self) -> bool:
+        """Whether it is exact, as far as that can be told without sorting."""
+        store, _, recent = self._counts[:3]
+        return not store.level and recent is None and self.rows <= store.layout.budget
+
+    def unsorted(self) -> tuple[Cells, list[Rows]]:
+        """The cells and the waiting rows of a tally that is `surely_exact`."""
+        counts = self._counts
+        return counts.store.cells, _unchained(counts.waiting)
 
     def column(self, position: int) -> Self:
         """One column against the rest."""
+        self.settings.task.need_curves()
         settings = dataclasses.replace(self.settings, task=self.settings.task.one_column())
         store = Store.fitted(settings.layout, self.store.level, self.store.column(position))
         rows = self.rows - (0 if self.left_out is None else int(self.left_out[position]))
@@ -252,7 +318,7 @@ class Tally(State, kinds=tuple(TASKS)):
 def _patience(store: Store, outcomes: Cells, alone: bool) -> int:
     """How many scores may wait. Sorting copies the cells, so it must not come much more often."""
     width, budget = store.layout[1:]
-    in_proportion = max(_LEAST_BACKLOG, 2 * (store.size or len(outcomes)))
+    in_proportion = max(_LEAST_BACKLOG, 2 * store.size or len(outcomes) // 32)
     if budget == UNLIMITED:
         return max(in_proportion, _EXACT_BACKLOG if alone else 0)
     # A little over the budget, so that `needs_grid` can tell at the first look.
@@ -260,9 +326,9 @@ def _patience(store: Store, outcomes: Cells, alone: bool) -> int:
     return most if alone else min(in_proportion, most)
 
 
-def _unchained(chain: _Chain) -> list[Rows]:
+def _unchained(chain: _Chain, end: _Chain = None) -> list[Rows]:
     parts = []
-    while chain:
+    while chain and chain is not end:
         rows, chain = chain
         parts.append(rows)
     return parts[::-1]

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import cast
 
 import numpy as np
@@ -20,8 +21,8 @@ from streammetrics.accumulators.segments import Segments
 from streammetrics.aliases import Array, Bools, Json
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.arrays import if_any
-from streammetrics.inputs.settings import Options
 from streammetrics.limits import MAX_WEIGHT
+from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.readouts.catalog import BOUNDED
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
@@ -56,12 +57,15 @@ class Request:
     skip_invalid: bool
     encoding: str
     decimal: str | None
+    more_thresholds: list[float] = dataclasses.field(default_factory=list)
 
     def template(self) -> Metrics:
-        settings: Options = {
+        default = [0.0 if self.from_logits else 0.5] * bool(self.more_thresholds)
+        first = default if self.threshold is None else [self.threshold]
+        settings: Json = {
             "exact": self.exact or None,
             "bins": None if self.resolution is None else Bins.auto(self.resolution),
-            "thresholds": () if self.threshold is None else [self.threshold],
+            "thresholds": first + self.more_thresholds,
             "from_logits": self.from_logits,
             "frequency_weights": self.frequency_weights,
             "on_invalid": "skip",
@@ -216,25 +220,24 @@ class Evaluation:
     def periods(self, name: str) -> list[tuple[float, Metrics]]:
         return [(cast(float, start), part) for start, part in self._periods[name].items()]
 
-    def differences(self) -> list[Json]:
+    def differences(self, asked: list[str]) -> list[Json]:
         """Each later model against the first."""
         baseline, *others = self._names
         if self._states[baseline].count < 2:
             return []
         found = {name: buckets.total().compute() for name, buckets in self._buckets.items()}
         rows = []
-        for name, metric in itertools.product(others, BOUNDED):
-            ends = [
-                [found[n][f"{metric}_{end}"] for n in (name, baseline)] for end in ("low", "high")
-            ]
-            overlap = (
-                max(ends[0]) <= min(ends[1]) and ends[0] != ends[1]
-            )  # Exact ones have no width.
-            rows.append(
-                {"model": name, "baseline": baseline, "metric": metric}
-                | compare(self._buckets[name], self._buckets[baseline], metric)._asdict()
-                | {"within_bounds": overlap}
-            )
+        for name, metric in itertools.product(others, dict.fromkeys([*BOUNDED, *asked])):
+            row = {"model": name, "baseline": baseline, "metric": metric, "within_bounds": False}
+            if metric in BOUNDED:
+                lows, highs = (
+                    [found[n][f"{metric}_{e}"] for n in (name, baseline)] for e in ("low", "high")
+                )
+                row["within_bounds"] = max(lows) <= min(highs) and lows != highs  # Unless exact.
+            with suppress(NotProbabilitiesError):
+                rows.append(
+                    row | compare(self._buckets[name], self._buckets[baseline], metric)._asdict()
+                )
         return rows
 
 

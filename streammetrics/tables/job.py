@@ -11,6 +11,7 @@ from streammetrics.accumulators.holder import Origins
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, settings_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.aliases import Array, Labels
+from streammetrics.inputs import slips
 from streammetrics.inputs.arrays import Foreign, as_array
 from streammetrics.inputs.batch import check_name_order
 from streammetrics.inputs.names import is_missing
@@ -75,6 +76,7 @@ class Job:
             for model, names in zip(models, self._scores, strict=True):
                 scores = self._matrix(column, names, bool(self._task.columns))
                 if not self._task.columns and scores.shape[1:] == (2,) and len(names) == 1:
+                    slips.check_second_column(self._task.said, scores)
                     scores = scores[:, 1]  # A classifier's (negative, positive) vector.
                 try:
                     if isinstance(model, Segments):

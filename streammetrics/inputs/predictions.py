@@ -1,0 +1,33 @@
+"""From a score per class to the predicted class, without transposing the scores."""
+
+import numpy as np
+
+from streammetrics import kernels
+from streammetrics.aliases import Array
+from streammetrics.inputs.arrays import as_floats, in_order_of
+
+_SCORES_PER_CHUNK = 1 << 20
+_LEAST_PLANE = 64
+
+
+def top_classes(scores: Array) -> Array:
+    """Reduce the last axis to length 1: the top score's position, or -1 where there is a NaN."""
+    tops, width = np.empty(scores.shape[:-1], np.int32), scores.shape[-1]
+    if not tops.size:
+        return tops[..., None]
+    planar = scores.ndim > 2 and tops[0].size >= _LEAST_PLANE
+    if planar and np.moveaxis(scores[0], -1, 0).flags.c_contiguous:
+        for image, out in zip(scores, tops, strict=True):
+            kernels.top_of_planes(
+                _ranked(np.moveaxis(image, -1, 0)).reshape(width, -1), out.reshape(-1)
+            )
+    else:
+        step = max(_SCORES_PER_CHUNK // scores[0].size, 1)
+        for start in range(0, len(scores), step):
+            some, out = scores[start : start + step], tops[start : start + step]
+            kernels.top_of_rows(_ranked(some).reshape(-1, width), out.reshape(-1))
+    return tops[..., None]
+
+
+def _ranked(scores: Array) -> Array:
+    return in_order_of(scores, as_floats(scores))

@@ -1,0 +1,126 @@
+"""Keras 3: a metric for ``model.compile(metrics=...)``, on the JAX and torch back ends."""
+
+import base64
+from collections.abc import Callable
+from typing import Self
+
+import numpy as np
+
+from streammetrics.accumulators.base import Metrics, Statistic, read
+from streammetrics.accumulators.mergeable import settings_of
+from streammetrics.accumulators.stored import from_bytes
+from streammetrics.aliases import Json
+from streammetrics.extras import needs_extra
+from streammetrics.inputs.arrays import Foreign, as_array
+from streammetrics.readouts import naming
+
+with needs_extra("keras"):
+    import keras
+
+__all__ = ["KerasMetric"]
+
+
+@keras.saving.register_keras_serializable(package="streammetrics")
+class KerasMetric(keras.metrics.Metric):  # type: ignore[misc]
+    """One read-out of an accumulator, as a Keras metric.
+
+    A compiled step hands each batch to an ordinary accumulator on the host, so the result is as
+    exact as any other. Classes are on the last axis, as in Keras, unless the template says.
+
+    Args:
+        template: The accumulator whose settings to use.
+        readout: A name such as "roc_auc" or "fpr@tpr=0.95", or a function of the accumulator.
+        name: The key in Keras' logs; by default, the read-out's name.
+    """
+
+    def __init__(
+        self, template: Metrics, readout: Statistic = "roc_auc", name: str | None = None
+    ) -> None:
+        if not isinstance(template, Metrics):
+            raise TypeError(
+                "template must be BinaryMetrics, MulticlassMetrics or MultilabelMetrics; "
+                f"got {template!r:.100}"
+            )
+        if keras.backend.backend() not in ("jax", "torch"):
+            raise ValueError(
+                f"KerasMetric runs on the JAX and torch back ends, not on {keras.backend.backend()}"
+                ". Set KERAS_BACKEND, or update an accumulator from a callback"
+            )
+        if not callable(readout):
+            naming.named(readout, settings_of(template).task.form)
+        super().__init__(name=name or str(getattr(readout, "__name__", readout)), dtype="float32")
+        self._counted, self._readout = template.empty(), readout
+
+    @property
+    def local(self) -> Metrics:
+        """The accumulator of the rows since the last reset, for curves and any other read-out."""
+        if keras.backend.backend() == "jax":
+            import jax
+
+            jax.effects_barrier()  # Steps that were dispatched may not have reached the host yet.
+        return self._counted
+
+    def _on_host(self, work: Callable[..., np.float32], *tensors: Foreign) -> Foreign:
+        if keras.backend.backend() == "torch":
+            import torch
+
+            return torch.as_tensor(torch.compiler.disable(work)(*tensors))
+        import jax
+        from jax.experimental import io_callback
+
+        # Several devices allow no order. Then only the progress bar's value can lag.
+        ordered = keras.distribution.distribution() is None
+        return io_callback(work, jax.ShapeDtypeStruct((), np.float32), *tensors, ordered=ordered)
+
+    def _count(self, y_true: Foreign, y_pred: Foreign, weight: Foreign) -> np.float32:
+        labels, scores, task = (
+            as_array(y_true, "y_true"),
+            as_array(y_pred, "y_score"),
+            settings_of(self._counted).task,
+        )
+        if task.columns and task.class_axis is None and scores.ndim > 2:
+            same = labels.shape == scores.shape
+            labels, scores = (
+                np.moveaxis(labels, -1, 1) if same else labels,
+                np.moveaxis(scores, -1, 1),
+            )
+            task.said.add("axis")
+        self._counted.update(labels, scores, sample_weight=weight)
+        return np.float32(0)
+
+    def _value(self) -> np.float32:
+        return np.float32(read(self._counted, self._readout))
+
+    def update_state(self, y_true: Foreign, y_pred: Foreign, sample_weight: Foreign = None) -> None:
+        """Count a batch."""
+        given = [
+            t if t is None else keras.ops.convert_to_tensor(t)
+            for t in (y_true, y_pred, sample_weight)
+        ]
+        if not getattr(
+            given[1], "is_meta", False
+        ):  # Keras builds a model on tensors without values.
+            self._on_host(
+                self._count, *(t if t is None else keras.ops.stop_gradient(t) for t in given)
+            )
+
+    def result(self) -> Foreign:
+        """The read-out of the rows since the last reset."""
+        return self._on_host(self._value)
+
+    def reset_state(self) -> None:
+        """Forget all rows."""
+        self.local.reset()
+
+    def get_config(self) -> Json:
+        """The settings, for saving a model. The read-out must be a name."""
+        if callable(self._readout):
+            raise ValueError("a model can be saved only if each KerasMetric's readout is a name")
+        shard = base64.b64encode(self._counted.empty().to_bytes()).decode()
+        return {"template": shard, "readout": self._readout, "name": self.name}
+
+    @classmethod
+    def from_config(cls, config: Json) -> Self:
+        """Rebuild a metric from its `get_config`."""
+        template = from_bytes(base64.b64decode(config["template"]))
+        return cls(template, config["readout"], config["name"])

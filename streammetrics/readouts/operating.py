@@ -1,0 +1,110 @@
+"""Operating points that are chosen by a goal, and not by a threshold."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streammetrics.aliases import Floats
+from streammetrics.readouts.confusion import LOWER_IS_BETTER, RATES, Confusion, point_at, ratio
+from streammetrics.readouts.curves import all_points, cumulative
+from streammetrics.readouts.histogram import Histogram
+
+Objective = Callable[[Confusion], ArrayLike]
+
+
+class LiftTable(NamedTuple):
+    """An entry per equal group of rows, best scores first. `threshold` is each one's last."""
+
+    threshold: Floats
+    rows: Floats
+    positives: Floats
+    lift: Floats
+    cumulative_lift: Floats
+    cumulative_recall: Floats
+
+
+def best_threshold(
+    histogram: Histogram,
+    metric: str | Objective,
+    min_precision: float | None,
+    min_recall: float | None,
+    max_fpr: float | None,
+) -> Confusion | None:
+    points = all_points(histogram)
+    if not callable(metric) and metric not in RATES:
+        raise ValueError(f"metric must be a function or one of {', '.join(RATES)}; got {metric!r}")
+    limits = {"min_precision": min_precision, "min_recall": min_recall, "max_fpr": max_fpr}
+    allowed = np.ones(len(points.tp), bool)
+    allowed[0] = math.inf not in histogram.lower[-1:]  # No threshold passes an infinite score over.
+    for name, limit in limits.items():
+        if limit is not None:
+            if not 0 <= limit <= 1:
+                raise ValueError(f"{name} must be between 0 and 1; got {limit!r}")
+            rate = getattr(points, name[4:])
+            allowed &= rate <= limit if name == "max_fpr" else rate >= limit
+    values = _apply(metric, points) if callable(metric) else getattr(points, metric)
+    candidates = np.flatnonzero(allowed & ~np.isnan(values))
+    flagging = candidates[candidates > 0]
+    if not len(flagging):
+        return None
+    # Equal fractions can differ in their last bit, and the highest threshold must still win.
+    tied = flagging[np.isclose(values[flagging], values[candidates].max(), rtol=1e-15, atol=0)]
+    return point_at(points, tied[0] if len(tied) else 0)
+
+
+def _apply(function: Objective, points: Confusion) -> Floats:
+    """Call a user's function on all points at once or, if it needs scalars, on each."""
+
+    def at(index: int) -> ArrayLike:
+        try:
+            return function(point_at(points, index))
+        except (ArithmeticError, ValueError):
+            if index:
+                raise
+            return math.nan  # Many a function is undefined where nothing is flagged.
+
+    try:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = np.asarray(function(points), np.float64)
+        if values.shape == points.tp.shape:
+            return values
+    except (TypeError, ValueError):
+        pass
+    return np.array([at(index) for index in range(len(points.tp))], np.float64)
+
+
+def best_rate(histogram: Histogram, rate: str, other: str, limit: float) -> float:
+    """The best `rate` among the thresholds at which `other` is at least as good as `limit`."""
+    points = all_points(histogram)
+    values, others = getattr(points, rate), getattr(points, other)
+    values = values[others <= limit if other in LOWER_IS_BETTER else others >= limit]
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return math.nan
+    return float(values.min() if rate in LOWER_IS_BETTER else values.max())
+
+
+def top(histogram: Histogram, rows: ArrayLike) -> Confusion:
+    """Flag this many of the best rows, taking a share of the cell in which that number ends."""
+    tp, fp, fn, tn = cumulative(histogram)
+    tp, fp, fn, tn = (np.interp(rows, tp + fp, counts) for counts in (tp, fp, fn, tn))  # type: ignore[arg-type]
+    return Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
+
+
+def total_rows(histogram: Histogram) -> float:
+    return float(histogram.negatives.sum()) + float(histogram.positives.sum())
+
+
+def lift_table(histogram: Histogram, groups: int) -> LiftTable:
+    if not isinstance(groups, int | np.integer) or groups < 1:
+        raise ValueError(f"groups must be a whole number of at least 1; got {groups!r}")
+    points, total = all_points(histogram), total_rows(histogram)
+    ends = total * np.arange(1, groups + 1) / groups
+    flagged = top(histogram, ends)
+    positives, rows = np.diff(flagged.tp, prepend=0), np.diff(ends, prepend=0)
+    last = points.threshold.take(np.searchsorted(points.tp + points.fp, ends), mode="clip")
+    lift = ratio(positives * groups, flagged.tp[-1])
+    return LiftTable(last, rows, positives, lift, flagged.lift, flagged.recall)
