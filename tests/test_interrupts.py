@@ -3,6 +3,7 @@
 import copy
 import itertools
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def at_line(number, action, work):
         pass
     finally:
         sys.settrace(None)
-        for lock in locks._POOL:  # A tracer, unlike a signal, can raise just as a `with` ends.
+        for lock in locks._POOL:  # A tracer, unlike a signal, can raise just outside a `with`.
             while lock._is_owned():
                 lock.release()
     return next(lines)
@@ -149,6 +150,8 @@ def test_an_exception_or_a_read_at_any_line(small, case, stride):  # noqa: F811
     for line in sorted({*range(0, lines, stride), *range(max(lines - 60, 0), lines + 1)}):
         obj = build()
         at_line(line, fail, lambda: work(obj))  # noqa: B023
+        if isinstance(obj, sm.LabelJoin):
+            obj._pairing._changing = threading.Lock()  # See `at_line`.
         outcomes.add(found := stored(obj))
         if found == before:
             work(obj)

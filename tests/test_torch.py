@@ -16,8 +16,7 @@ from torchmetrics import ClasswiseWrapper, MetricCollection, MetricTracker
 import streammetrics as sm
 from streammetrics.accumulators.base import tally_of
 from streammetrics.accumulators.mergeable import like, settings_of
-from streammetrics.integrations import device_batches, device_counts
-from streammetrics.integrations import torch as torch_integration
+from streammetrics.integrations import device_batches, device_counts, torch_stream
 from streammetrics.integrations.device_counts import DeviceCounts, edges_as
 from streammetrics.integrations.torch import TorchMetric, all_reduce
 from tests.support import KINDS, ROOT, assert_close, binary, blank, cells, draw, filled, free_port
@@ -153,7 +152,7 @@ def test_a_nan_in_the_mask_refuses_the_batch_on_every_path(path, on_invalid):
 
 
 def test_a_device_without_float64_loses_no_row(monkeypatch):
-    for module in (device_counts, torch_integration):
+    for module in (device_counts, torch_stream):
         monkeypatch.setattr(module, "real_on", lambda device: torch.float32)
     metric, ones = TorchMetric(sm.BinaryMetrics()), torch.ones(1 << 22)
     for weights in [None] * 5 + [ones] * 5:

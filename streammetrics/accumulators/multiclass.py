@@ -18,8 +18,9 @@ from streammetrics.accumulators.base import (
 from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics, averaged
 from streammetrics.aliases import Array, Ints
+from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.settings import Options, configure
-from streammetrics.inputs.tasks import Columns, Multiclass
+from streammetrics.inputs.tasks import Columns
 from streammetrics.readouts import calibration, intervals, naming
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.reading import Average, PerClass

@@ -14,11 +14,13 @@ from streammetrics.binning.bins import Bins, default_bins, edges_from_json, edge
 from streammetrics.binning.edges import Edges, edge_of
 from streammetrics.binning.levels import UNLIMITED, Layout, default_budget
 from streammetrics.inputs import names
+from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.names import brief
-from streammetrics.inputs.tasks import TASKS, Binary, Columns, Task
+from streammetrics.inputs.tasks import Binary, Columns, Multilabel, Task, Unlabelled
 from streammetrics.limits import MAX_CELLS
 from streammetrics.locks import cached
 
+TASKS = {task.name: task for task in (Binary, Multiclass, Multilabel, Unlabelled)}
 _NAMED = ("columns", "pos_label", "ignore_label")
 
 OnInvalid = Literal["raise", "skip"]

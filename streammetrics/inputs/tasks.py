@@ -9,13 +9,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from streammetrics import kernels
 from streammetrics.aliases import Array
 from streammetrics.inputs import slips
-from streammetrics.inputs.arrays import columns_last, if_any, in_order_of, squeezed
-from streammetrics.inputs.labels import IGNORED, UNKNOWN, Decoded, LabelRule
+from streammetrics.inputs.arrays import columns_last, if_any, squeezed
+from streammetrics.inputs.labels import UNKNOWN, Decoded, LabelRule
 from streammetrics.inputs.names import brief, plain
-from streammetrics.inputs.predictions import top_classes
 from streammetrics.inputs.rows import Rows
 from streammetrics.limits import MAX_CLASSES
 from streammetrics.locks import cached
@@ -265,86 +263,6 @@ class Unlabelled(Task):
 
     def one_column(self) -> Task:
         return Unlabelled()
-
-
-class Multiclass(Task):
-    """A row's outcomes are the rank of its class, and then its (true, predicted) pair."""
-
-    name, noun, least_columns, exclusive = "multiclass", "classes", 2, True
-
-    def one_column(self) -> Task:
-        return Binary()  # Logits have been through softmax.
-
-    @property
-    def outcomes(self) -> int:
-        return self.width + self.width**2
-
-    @cached
-    def rule(self) -> LabelRule:
-        return LabelRule(self.positions, UNKNOWN, self.ignore_label)
-
-    def decode(self, labels: Array) -> Decoded:
-        if labels.shape[1] > 1:
-            hot = labels == 1
-            valid = (hot | (labels == 0)).all(axis=1) & (hot.sum(axis=1) == 1)
-            codes = np.where(valid, hot.argmax(axis=1), UNKNOWN)[:, None]
-            if self.ignore_label in self.positions:
-                codes[codes == self.positions[self.ignore_label]] = IGNORED
-            return Decoded.of(codes)
-        if self.numbered and labels.dtype.kind in "biu":
-            codes = np.require(labels, np.int64, ["C", "A"])
-            outside = codes.view(np.uint64) >= self.width
-            return Decoded(
-                codes, if_any(outside), LabelRule({}, 0, self.ignore_label).ignored_numbers(labels)
-            )
-        return self.rule.look_up(labels)
-
-    def expected_label(self, given: Array) -> str:
-        if given.shape[1] > 1:
-            return (
-                "a one-hot row. For soft labels, pass their argmax; for rows of several classes, "
-                "use MultilabelMetrics"
-            )
-        known = f"0 to {self.width - 1}" if self.numbered else f"{self.columns!r:.200}"
-        return f"one of the classes {known} (set ignore_label= to leave a label out)"
-
-    def predicts_classes(self, labels: Array, scores: Array) -> bool:
-        if self.curves or squeezed(labels.shape) != squeezed(scores.shape):
-            return False
-        axis = 1 if self.class_axis is None else self.class_axis
-        axis = 0 if scores.ndim == 1 else axis
-        fits = -scores.ndim <= axis < scores.ndim and scores.shape[axis] == self.width
-        if not fits or labels.shape != scores.shape:
-            return True
-        return scores.ndim == 1 or not (scores.dtype.kind in "fV" or slips.is_one_hot(labels, axis))
-
-    def reduced(self, scores: Array) -> Array:
-        if self.curves:
-            return scores
-        return top_classes(scores) if scores.shape[-1] > 1 else self.as_positions(scores)
-
-    def as_positions(self, classes: Array) -> Array:
-        """Anything that is no class comes out of range."""
-        if self.numbered and classes.dtype.kind in "iu":
-            return classes
-        return self.rule._replace(ignore=None).look_up(classes).codes
-
-    def encode(self, rows: Rows, given_scores: Array) -> Rows:
-        classes, scores = rows.sides.reshape(-1), rows.scores
-        if not self.curves:
-            pairs, nothing = (
-                rows.sides * self.width + scores + self.width,
-                np.empty((len(scores), 0)),
-            )
-            return rows._replace(sides=nothing, scores=nothing, outcomes=pairs)
-        outcomes = kernels.outcome_cells(classes, in_order_of(given_scores, scores))
-        scores = kernels.softmax(scores) if self.from_logits else scores
-        predicted = outcomes[:, 1] + (np.arange(-1, len(scores) - 1) - classes) * self.width
-        top_scores = scores.take(predicted, mode="clip")[:, None]  # A bad label is out of range.
-        return rows._replace(sides=classes, scores=scores, outcomes=outcomes, top_scores=top_scores)
-
-
-TASKS = {task.name: task for task in (Binary, Multiclass, Multilabel, Unlabelled)}
 
 
 def _label(value: object, what: str) -> Hashable:

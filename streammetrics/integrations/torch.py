@@ -1,22 +1,17 @@
 """PyTorch: merging across ranks, and a `torchmetrics.Metric` for Lightning."""
 
-import hashlib
-import json
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeVar
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from streammetrics.accumulators.base import Metrics, Statistic, evaluated
-from streammetrics.accumulators.mergeable import Mergeable, holder_of, settings_of, state_of
+from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.aliases import Numbers
 from streammetrics.extras import needs_extra
-from streammetrics.inputs.settings import Settings, mismatch
+from streammetrics.inputs.settings import mismatch
+from streammetrics.integrations.checkpoints import padded, shard_key
 from streammetrics.readouts import naming
-from streammetrics.signals import Step
-from streammetrics.stores.state import State
 
 with needs_extra("torch"):
     import torch
@@ -24,17 +19,15 @@ with needs_extra("torch"):
     from torch import Tensor, distributed
     from torch.distributed import ProcessGroup
 
-    from streammetrics.integrations.device_batches import MOST_PARKED_SCORES, Parking
-    from streammetrics.integrations.device_counts import DeviceCounts, check_shapes, real_on
+    from streammetrics.integrations.device_counts import real_on
+    from streammetrics.integrations.torch_stream import Stream
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 __all__ = ["TorchMetric", "all_reduce"]
 
-_MOST_FAULTS = 3
-_SLOT_BYTES = 13
-_MOST_PADDED_BYTES = 1 << 27
+_Stream = Stream  # Pickles of format 1 look for it here.
 _Result = TypeVar("_Result")
 _State = TypeVar("_State", bound=Mergeable)
 
@@ -91,105 +84,6 @@ def _uncompiled(method: Callable[..., _Result], *arguments: object) -> _Result:
     return result
 
 
-def _listed(faults: list[str]) -> str:
-    more = [f"and {len(faults) - _MOST_FAULTS:,} more"] * (len(faults) > _MOST_FAULTS)
-    return "; ".join(faults[:_MOST_FAULTS] + more)
-
-
-def _shard_key(rank: int) -> str:
-    """`torch.distributed.checkpoint` takes entries with equal keys for copies, and keeps one."""
-    return f"shard_{rank}" if rank else "shard"
-
-
-def _padded(shard: bytes, settings: Settings) -> bytes:
-    """`torch.distributed.checkpoint` loads into tensors of the same size, so give each shard the
-    largest that its settings allow. A zip file may start with anything."""
-    task, grid = settings.task, 2 * settings.edges.bins
-    columns = task.width * max(grid, 3 * settings.layout.budget) * task.curves
-    most = _SLOT_BYTES * (columns + task.outcomes + 3 * 2**16 * task.exclusive)
-    most += 2 * len(json.dumps(settings.to_json())) + 4096
-    wanted = "torch.distributed.checkpoint" in sys.modules and most <= _MOST_PADDED_BYTES
-    return shard.rjust(most, b"\0") if wanted else shard
-
-
-class _Stream(list[Tensor]):
-    """A rank's rows: an accumulator on the host, and batches and counts that wait on devices.
-
-    `MetricCollection` lets members share a state if it is a list of equal tensors. So this one
-    lists a digest of its settings and counts, and only equal streams are ever shared.
-    """
-
-    def __init__(self, host: Metrics, faults: list[str] | None = None) -> None:
-        self.host, self.faults = host, faults or []
-        self.devices: dict[torch.device, DeviceCounts] = {}
-        self.parkings: dict[torch.device, Parking] = {}
-        self.owner: object = None
-        self._good_shapes: list[object] = []
-
-    def add(
-        self, target: Tensor, preds: Tensor, weights: Numbers | None, mask: Numbers | None
-    ) -> None:
-        """Take a batch that is on an accelerator."""
-        settings, device = settings_of(self.host), preds.device
-        # A device counts only on the grid, only from scores, and weights only in its own floats.
-        must_park = settings.exact or not (preds.is_floating_point() or settings.task.curves)
-        must_park = must_park or (weights is not None and real_on(device) != torch.float64)
-        if preds.numel() > MOST_PARKED_SCORES and not must_park:
-            return self.update_on_device(target, preds, weights, mask)
-        extras = [value if value is None else torch.as_tensor(value) for value in (weights, mask)]
-        batch = torch.as_tensor(target), preds, extras[0], extras[1]
-        if (shapes := [t if t is None else t.shape for t in batch]) != self._good_shapes:
-            check_shapes(settings.task, *batch)
-            self._good_shapes = list(shapes)
-        parking = self.parkings.get(device) or self.parkings.setdefault(device, Parking(device))
-        parking.park(batch)
-        return self._count_arrived(parking, wait=False)
-
-    def _count_arrived(self, parking: Parking, wait: bool) -> None:
-        for bulk in parking.arrived(wait):
-            counted, faults = self.host.empty(), []
-            for target, preds, weights, mask in bulk.on_host():
-                try:
-                    counted.update(target, preds, sample_weight=weights, mask=mask)
-                except ValueError as error:
-                    faults.append(f"1 in which {str(error).partition('. Nothing was counted')[0]}")
-            self._take(state_of(counted), faults, partial(parking.sent.pop, 0))
-
-    def _take(self, counted: State, faults: list[str], forget: Step) -> None:
-        noted = partial(self.faults.extend, faults)
-        holder_of(self.host).change(lambda state: state + counted, forget, noted)
-
-    def update_on_device(
-        self, target: Tensor, preds: Tensor, weights: Numbers | None, mask: Numbers | None
-    ) -> None:
-        if preds.device not in self.devices:
-            self.devices[preds.device] = DeviceCounts(settings_of(self.host), preds.device)
-        self.devices[preds.device].update(target, preds, weights, mask)
-
-    def gathered(self) -> Metrics:
-        for parking in self.parkings.values():
-            self._count_arrived(parking, wait=True)
-        for device, counts in list(self.devices.items()):
-            self._take(*counts.to_host(), partial(self.devices.pop, device))
-        return self.host
-
-    def checked(self) -> Metrics:
-        host = self.gathered()
-        if self.faults:
-            causes, self.faults = _listed(self.faults), []
-            raise ValueError(
-                f"bad batches were dropped whole on the device: {causes}. The other batches are "
-                "counted. Fix or mask such rows, or use on_invalid='skip'"
-            )
-        return host
-
-    def __iter__(self) -> Iterator[Tensor]:
-        yield torch.tensor(list(hashlib.sha256(self.gathered().to_bytes()).digest()))
-
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[object, ...]:
-        return _Stream, (self.gathered().copy(), list(self.faults))
-
-
 class TorchMetric(torchmetrics.Metric):
     """One read-out of an accumulator, as a torchmetrics metric.
 
@@ -210,7 +104,7 @@ class TorchMetric(torchmetrics.Metric):
 
     is_differentiable = False
     full_state_update = False
-    stream: _Stream
+    stream: Stream
 
     def __init__(self, template: Metrics, readout: Statistic = "roc_auc", **kwargs: object) -> None:
         if not isinstance(template, Metrics):
@@ -305,7 +199,7 @@ class TorchMetric(torchmetrics.Metric):
     def reset(self) -> None:
         """Forget all rows."""
         self._update_count, self._forward_cache, self._computed = 0, None, None
-        self.stream = _Stream(self._template.empty())
+        self.stream = Stream(self._template.empty())
 
     def _apply(self, fn: Callable[..., object], exclude_state: Sequence[str] = ()) -> Self:
         super()._apply(fn, exclude_state=["stream"])  # Counts follow the batches, and never cast.
@@ -320,8 +214,8 @@ class TorchMetric(torchmetrics.Metric):
             self, destination=destination, prefix=prefix, keep_vars=keep_vars
         )
         if self._persistent["stream"]:
-            shard = _padded(self.stream.gathered().to_bytes(), settings_of(self._template))
-            key = prefix + _shard_key(_rank() or 0)
+            shard = padded(self.stream.gathered().to_bytes(), settings_of(self._template))
+            key = prefix + shard_key(_rank() or 0)
             state[key] = torch.frombuffer(bytearray(shard), dtype=torch.uint8)
         return state
 
@@ -339,5 +233,5 @@ class TorchMetric(torchmetrics.Metric):
             self.reset()
         # Every rank may load the checkpoint that one wrote, and only that one may keep the rows.
         if own := restored.get(_rank() or 0):
-            self.stream, self._update_count = _Stream(own), int(own.count > 0)
+            self.stream, self._update_count = Stream(own), int(own.count > 0)
         torch.nn.Module._load_from_state_dict(self, state_dict, prefix, *arguments)

@@ -9,8 +9,7 @@ import numpy as np
 from streammetrics.aliases import Array, Ints, Json
 from streammetrics.binning.levels import GRID, UNLIMITED, Layout, default_budget
 from streammetrics.inputs.rows import Rows, joined
-from streammetrics.inputs.settings import Settings
-from streammetrics.inputs.tasks import TASKS
+from streammetrics.inputs.settings import TASKS, Settings
 from streammetrics.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores, check_rows
 from streammetrics.stores.cells import (
     Cells,
