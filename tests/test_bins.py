@@ -116,6 +116,8 @@ def test_bins_are_values():
         (lambda: sm.Bins.from_edges([]), "flat list"),
         (lambda: sm.Bins.from_edges([1, 1]), "edge 1 is 1"),
         (lambda: sm.Bins.from_edges([0, np.nan]), "edge 1 is nan"),
+        (lambda: sm.MulticlassMetrics(3, lower_is_better=True), "negate y_score"),
+        (lambda: sm.MultilabelMetrics(3, curves=False), "for MulticlassMetrics"),
         (lambda: sm.BinaryMetrics(exact="yes"), "True, False or None"),
         (lambda: sm.BinaryMetrics(bins=200), "Bins.uniform"),
         (lambda: sm.BinaryMetrics(thresholds=[np.nan]), "finite"),

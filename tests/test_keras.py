@@ -42,7 +42,16 @@ def test_fit_evaluate_and_save(backend, tmp_path):
     model.compile("adam", "sparse_categorical_crossentropy", metrics=[mcc], jit_compile=jit)
     predicted = model.predict(tokens, verbose=0).argmax(-1)
     expected = sk.matthews_corrcoef(labels.ravel(), predicted.ravel())
-    print(abs(model.evaluate(tokens, labels, verbose=0)[1] - expected) < 1e-6)
+    assert abs(model.evaluate(tokens, labels, verbose=0)[1] - expected) < 1e-6
+
+    words = rng.integers(3, size=(50, 3))
+    layers = [keras.layers.Embedding(3, 4, mask_zero=True), keras.layers.Dense(3, "softmax")]
+    model, both = keras.Sequential(layers), [KerasMetric(mcc.local, "count"), "accuracy"]
+    both.append(KerasMetric(mcc.local, "accuracy", name="ours"))
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=both, jit_compile=jit)
+    found = model.evaluate(words, labels, return_dict=True, verbose=0)
+    assert abs(found["ours"] - found["accuracy"]) < 1e-6, found
+    print(found["count"] == np.count_nonzero(words))
     """
     assert (
         python(MODEL + code, tmp_path / "m.keras", KERAS_BACKEND=backend, timeout=300) == "True\n"

@@ -158,7 +158,7 @@ def test_the_matrix_alone_takes_names_and_refuses_what_it_cannot_give():
         lambda: m["cat"],
         lambda: sm.drift(m, m),
     ):
-        with pytest.raises(ValueError, match="curves=False|matrix metrics"):
+        with pytest.raises(ValueError, match="curves=False|of multiclass"):
             read()
     images = np.zeros((2, 3, 20, 20), np.float32)
     images[1, 1, 3, 4] = np.nan
@@ -166,6 +166,22 @@ def test_the_matrix_alone_takes_names_and_refuses_what_it_cannot_give():
         blank("multiclass", curves=False, on_invalid="skip"), np.zeros((2, 20, 20), int), images
     )
     assert (lenient.count, lenient.skipped) == (799, 1)
+
+
+def test_the_matrix_alone_in_a_join_a_mean_and_a_comparison():
+    y, s = draw("multiclass")
+    template, names = sm.MulticlassMetrics(list("abc"), curves=False), np.array(list("abc"))
+    join = sm.LabelJoin(template.empty(), ttl=100)
+    join.predict(range(200), names[s[:200].argmax(1)])
+    join.predict(range(200, 500), s[200:])
+    join = sm.from_bytes(join.to_bytes())
+    join.label(range(500), names[y])
+    assert join.target == filled(template.empty(), names[y], s)
+    a, b = (
+        filled(sm.Segments(template), names[y], p, key=np.arange(500) % 10) for p in (s, s[::-1])
+    )
+    assert a.mean("accuracy", "positives") == approx(join.target.accuracy())
+    assert sm.compare(a, b, "mcc").low > 0
 
 
 def test_a_vocabulary_takes_little_memory():

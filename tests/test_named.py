@@ -49,6 +49,12 @@ def test_the_top_rows_share_a_tie_in_proportion():
     assert one(binary([1, 1, 0, 0, 0], [9, 5, 5, 5, 5]), "precision@top=3") == approx(1.5 / 3)
 
 
+def test_weights_neither_round_past_a_limit_nor_make_the_top_everything():
+    y, s = [1, 0] * 20, -np.arange(40.0)
+    assert [one(binary(y, s, w), "tpr@fpr=0.1") for w in (None, 0.3, 0.7)] == approx([0.15] * 3)
+    assert math.isnan(one(binary(y, s, 0.01), "precision@top=10"))
+
+
 def test_a_read_outs_own_arguments():
     area = sk.roc_auc_score(Y, S, max_fpr=0.1)
     expected = {
@@ -87,13 +93,14 @@ def test_names_work_in_compare_and_bootstrap():
     [
         ("binary", "recal@precision=0.9", "is it recall"),
         ("binary", "recall@precison=0.9", "takes threshold, top, another rate"),
+        ("binary", "AP", r"is it average_precision\?"),
         ("binary", "fpr@tpr=95", "out of range"),
         ("binary", "precision@top=0.01", "out of range"),
         ("binary", "f1@threshold", "missing"),
         ("binary", "f1@average=micro", "takes threshold"),
         ("binary", "ks@threshold=1", "takes nothing"),
         ("multiclass", "f1@threshold=0.3", "takes average"),
-        ("multiclass", "f1@average=mean", "average must be"),
+        ("multiclass", "f1@average=mean", "choose from macro"),
         ("multilabel", "accuracy@top_k=2", "takes threshold"),
     ],
 )
@@ -191,7 +198,7 @@ def test_the_score_interval_solves_newcombes_equation():
 
     def gap(a):
         variance = a * (1 - a) * (1 + 16.5 * ((1 - a) / (2 - a) + a / (1 + a))) / 150
-        return 1 - a - stats.norm.ppf(0.975) * math.sqrt(variance)
+        return 1 - a - stats.t.ppf(0.975, 5 + 3) * math.sqrt(variance)
 
     assert m.roc_auc_interval() == (1, 1)
     assert m.roc_auc_interval(method="score") == approx((optimize.brentq(gap, 0.1, 0.9999), 1))

@@ -53,6 +53,35 @@ def test_the_remedy_for_two_score_columns_ranks_the_rows(y_score):
     assert binary(Y, advised(error.value, "pass (.*)", y_score=np.array(y_score))).roc_auc() == 1
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_small_batch_of_one_hot_labels_and_logits_warns(classes):
+    hot = np.eye(classes)[np.arange(16) % classes]
+    with pytest.warns(UserWarning, match="one-hot"):
+        binary(hot, 5 * hot - 1)
+
+
+def test_a_rare_misspelt_positive_and_an_index_that_is_not_a_reordering():
+    for pos_label, labels in [("Yes", ["no"] * 1500 + ["yes"]), ("positive", ["neg", "pos"])]:
+        with pytest.warns(UserWarning, match="matches none"):
+            binary(labels, np.ones(len(labels)), pos_label=pos_label)
+    assert binary(pd.Series(Y, index=[0, 0, 1, 1]), pd.Series(range(4))).roc_auc() == 1
+    assert binary(pd.Series(Y), pd.Series(range(4), index=[0, 0, 1, 1])).roc_auc() == 1
+
+
+@pytest.mark.parametrize("curves", [True, False])
+def test_scores_are_never_advised_or_taken_to_be_classes(curves):
+    y, s = draw("multiclass", 300)
+    hot, top = np.eye(3, dtype=int)[y], np.eye(3, dtype=int)[s.argmax(1)]
+    hot[0] = 0
+    m = filled(blank("multiclass", curves=curves), hot, top, mask=np.arange(300) > 0)
+    assert (m.count, m.accuracy()) == (299, np.mean(s.argmax(1)[1:] == y[1:]))
+    for scores in (s, top):
+        with pytest.raises(ValueError, match="set class_axis=-1"):
+            m.update(hot.reshape(10, 30, 3), scores.reshape(10, 30, 3))
+    with pytest.raises(ValueError, match="use BinaryMetrics"):
+        sm.MulticlassMetrics(2, curves=curves, on_invalid="skip").update(*draw())
+
+
 def test_soft_labels():
     y, s = np.array([0, 0.3, 0.9, 1]), [0.1, 0.2, 0.8, 0.9]
     with pytest.raises(ValueError, match="soft labels.*sample_weight=1 - y_true") as error:
@@ -67,7 +96,7 @@ def test_soft_labels():
     ("labels", "cause", "rows"),
     [
         ([0, 2, 0, 1, 1], "third class.*(ignore_label=2)", 4),
-        ([0, 0, -100, 1, 1], "third class.*(ignore_label=-100)", 4),
+        ([0, 0, -100, 1, 1], "set (ignore_label=-100)", 4),
         ([-1, -1, -1, 1, 1], "set (pos_label=1)", 5),
     ],
 )

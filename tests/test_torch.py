@@ -18,7 +18,8 @@ from streammetrics.accumulators.base import tally_of
 from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.integrations import device_batches, device_counts, torch_stream
 from streammetrics.integrations.device_counts import DeviceCounts, edges_as
-from streammetrics.integrations.torch import TorchMetric, all_reduce
+from streammetrics.integrations.torch import TorchMetric, all_reduce, checkpoint_planner
+from tests.stored import torch_model
 from tests.support import KINDS, ROOT, assert_close, binary, blank, cells, draw, filled, free_port
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -200,6 +201,38 @@ def test_the_device_path_keeps_top_scores_and_the_bare_matrix():
     matrix = blank("multiclass", curves=False)
     found = sm.from_bytes(by_tensors(matrix, "cpu", y, s).local.to_bytes())
     assert found == by_kernels(matrix, y, s.argmax(1))
+
+
+def test_large_batches_of_predicted_classes_on_a_device():
+    y, metric = (
+        torch.randint(3, (2, 512, 512)),
+        TorchMetric(blank("multiclass", curves=False), "iou"),
+    )
+    metric.stream.add(y, y.float(), None, None)
+    assert metric.local.accuracy() == 1
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+@pytest.mark.parametrize("case", ["format 1", "always exact"])
+def test_the_planner_loads_distributed_checkpoints_of_any_size(case, tmp_path):
+    from torch.distributed import checkpoint
+
+    saved, restored = torch_model(), torch_model()
+    state = torch.load(ROOT / "tests" / "format_1" / "checkpoint.pt")
+    if case == "always exact":
+        saved, restored = (
+            torch.nn.ModuleDict({"f1": TorchMetric(blank("binary", exact=True))}) for _ in "ab"
+        )
+        filled(saved["f1"], S, Y).persistent(True)
+        restored["f1"].persistent(True)
+        state = saved.state_dict()
+    checkpoint.save(state, checkpoint_id=tmp_path)
+    restored["f1"].reset()
+    checkpoint.load(
+        state := restored.state_dict(), checkpoint_id=tmp_path, planner=checkpoint_planner()
+    )
+    restored.load_state_dict(state)
+    assert restored["f1"].local == saved["f1"].local
 
 
 def test_per_class_results_and_plots():

@@ -9,7 +9,7 @@ import numpy as np
 from streammetrics.accumulators.base import Metrics, Statistic, quiet, read, tally_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.readouts import intervals
-from streammetrics.readouts.reading import Reading
+from streammetrics.readouts.class_readings import reading_of
 from streammetrics.stores.tally import Tally
 
 _Model = TypeVar("_Model", bound=Metrics)
@@ -37,7 +37,7 @@ def compare(
     if first.keys() != second.keys():
         raise ValueError(f"the buckets differ in their keys; {remedy}")
     for key, bucket in first.items():
-        mine, theirs = (Reading(tally).totals(1) for tally in (bucket, second[key]))
+        mine, theirs = (reading_of(tally).totals(1) for tally in (bucket, second[key]))
         if bucket.rows != second[key].rows or not np.allclose(mine, theirs, rtol=1e-9, atol=0):
             raise ValueError(f"bucket {key!r} differs in its rows or labels; {remedy}")
     totals = a.total(), b.total()

@@ -34,7 +34,8 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
     """One-against-the-rest curves for each class, and exact rates from each row's top score.
 
     `classes` is their names in the order of the score columns, or n for 0 to n - 1. Labels are
-    names or one-hot rows. The keywords are those of `BinaryMetrics`, less `pos_label`;
+    names or one-hot rows. The keywords are those of `BinaryMetrics`, less `pos_label` and
+    `lower_is_better`;
     `from_logits` applies softmax first. `class_axis=-1` is for (batch, sequence, classes).
     `curves=False` keeps the confusion matrix alone, and also takes predicted classes as `y_score`.
 

@@ -18,7 +18,7 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
     """A binary problem per label. Labels and scores are both shaped (rows, labels, ...).
 
     `labels` is their names in the order of the columns, or n for 0 to n - 1. The keywords are
-    those of `BinaryMetrics`, and `class_axis` for labels on another axis.
+    those of `BinaryMetrics` less `lower_is_better`, and `class_axis` for labels on another axis.
     Labels may be a SciPy sparse matrix. A `threshold` is one value, or one per label.
 
     >>> m = MultilabelMetrics(["urgent", "billing"])

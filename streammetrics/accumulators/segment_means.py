@@ -10,8 +10,8 @@ from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.rows import Rows, joined
 from streammetrics.inputs.settings import Settings
 from streammetrics.readouts import ranking
+from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.confusion import ratio
-from streammetrics.readouts.reading import Reading
 from streammetrics.stores.cells import Cells, gathered, side_by_side
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
@@ -33,7 +33,7 @@ def mean_of(figures: list[Figures], weights: str) -> float:
 
 
 def one_by_one(tallies: list[Tally], read: Callable[[Tally], float]) -> Figures:
-    found = [(read(tally), tally.rows, Reading(tally).totals(1).sum()) for tally in tallies]
+    found = [(read(tally), tally.rows, reading_of(tally).totals(1).sum()) for tally in tallies]
     values, rows, positives = np.array(found, np.float64).reshape(-1, 3).T
     return values, rows, positives
 

@@ -1,7 +1,6 @@
 """Turn findings into what was asked for: tables or JSON, files, and an exit code."""
 
 import dataclasses
-import difflib
 import json
 import math
 import operator
@@ -16,6 +15,7 @@ from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.cli import MISSED_REQUIREMENT
 from streammetrics.inputs.names import printable
 from streammetrics.readouts import catalog
+from streammetrics.readouts.naming import did_you_mean
 from streammetrics.report import page, tables
 from streammetrics.report.findings import Findings, Parts, Search, describe, finite, unfold
 from streammetrics.shards.files import staged
@@ -90,8 +90,7 @@ class Wishes:
             if isinstance(found.get(name), list) and name in self.asked:
                 raise ValueError(f"--require needs one number, and {name} gives one per class")
             if name not in known:
-                near = difflib.get_close_matches(name, known, cutoff=0.5)
-                hint = f" (is it {' or '.join(near)}?)" if near else ""
+                hint = did_you_mean(name, known)
                 raise ValueError(f"--require knows no {name!r}{hint}; it knows {', '.join(known)}")
         if self.threshold is not None and "threshold" not in found:
             raise ValueError(f"--threshold does not apply to {found['kind']} metrics")

@@ -57,12 +57,16 @@ class Multiclass(Task):
     def predicts_classes(self, labels: Array, scores: Array) -> bool:
         if self.curves or squeezed(labels.shape) != squeezed(scores.shape):
             return False
-        axis = 1 if self.class_axis is None else self.class_axis
-        axis = 0 if scores.ndim == 1 else axis
-        fits = -scores.ndim <= axis < scores.ndim and scores.shape[axis] == self.width
-        if not fits or labels.shape != scores.shape:
+        if slips.has_fractions(scores):
+            return False
+        if scores.ndim == 1 or labels.shape != scores.shape:
             return True
-        return scores.ndim == 1 or not (scores.dtype.kind in "fV" or slips.is_one_hot(labels, axis))
+        # Where an axis has the classes' length, these may be one-hot labels and their scores.
+        axes = {1, scores.ndim - 1} if self.class_axis is None else {self.class_axis}
+        fitting = [
+            a for a in axes if -scores.ndim <= a < scores.ndim and scores.shape[a] == self.width
+        ]
+        return not any(slips.is_one_hot(labels, axis, padded=True) for axis in fitting)
 
     def reduced(self, scores: Array) -> Array:
         if self.curves:

@@ -1,5 +1,6 @@
 """Input that can be counted but is probably not what was meant, and advice for what cannot."""
 
+import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -10,7 +11,8 @@ from streammetrics.inputs.names import brief, is_missing
 from streammetrics.warn import warn_caller
 
 _ROWS_LOOKED_AT = 1000
-_USUAL_IGNORED = (-1, -100, 255)
+_ROWS_BEYOND_CHANCE = 8
+_PADDING = (-100, 255)
 
 
 class Said(set[str]):
@@ -30,6 +32,7 @@ def check_indexes(said: Said, *arguments: Foreign) -> None:
             len(index) == len(indexes[0])
             and not index.equals(indexes[0])
             and index.isin(indexes[0]).all()
+            and indexes[0].isin(index).all()
         ):
             said.once(
                 "index",
@@ -53,35 +56,42 @@ def _sums_to_one(scores: Array, axis: int) -> bool:
         return bool((abs(as_floats(scores).sum(axis) - 1) < 0.01).all())
 
 
-def is_one_hot(labels: Array, axis: int) -> bool:
-    head = labels[:_ROWS_LOOKED_AT]
+def has_fractions(scores: Array) -> bool:
+    """Whether the first of these show that they are scores, and no classes."""
+    if scores.dtype.kind not in "fV":
+        return False
+    head = as_floats(np.asarray(scores.flat[:_ROWS_LOOKED_AT]))
+    return bool((np.isfinite(head) & (head != np.round(head))).any())
+
+
+def _head(array: Array) -> Array:
+    return array[: max(_ROWS_LOOKED_AT // max(math.prod(array.shape[2:]), 1), 1)]
+
+
+def is_one_hot(labels: Array, axis: int, padded: bool = False) -> bool:
+    """With `padded`, up to half of the rows may be all zero."""
+    head = _head(labels) if axis % labels.ndim else labels
     if head.dtype.kind not in "biuf" or not head.size:
         return False
-    return bool(
-        ((head == 1).sum(axis) == 1).all()
-        and np.count_nonzero(head) * head.shape[axis] == head.size
-    )
+    ones = np.count_nonzero(head == 1, axis)
+    only_ones = np.count_nonzero(head) == ones.sum() and ones.max() == 1
+    return bool(only_ones and ones.mean() >= (0.5 if padded else 1))
 
 
 def check_class_columns(said: Said, labels: Array, scores: Array) -> None:
     """Binary metrics take each element as a row, so a column per class counts each row twice."""
-    if labels.shape != scores.shape or "one-hot" in said:
+    if labels.shape != scores.shape or "one-hot" in said or not labels.size:
         return
-    for axis in {1, labels.ndim - 1}:
-        classes, rows = labels.shape[axis], labels.size // max(labels.shape[axis], 1)
-        if (
-            classes < 2
-            or rows < 2
-            or not is_one_hot(labels[:1] if labels.ndim > 2 else labels, axis)
-        ):
-            continue
-        # A few rows of any two columns may look one-hot by chance.
-        if _sums_to_one(scores[: 1 if scores.ndim > 2 else _ROWS_LOOKED_AT], axis) or (
-            classes == 2 and rows > 20
-        ):
+    axes = [a for a in {1, labels.ndim - 1} if labels.shape[a] > 1 and is_one_hot(labels, a)]
+    if not axes:
+        said.add("one-hot")  # One batch that is not shows that no later one is but by chance.
+    for axis in axes:
+        classes, rows = labels.shape[axis], labels.size // labels.shape[axis]
+        if rows >= _ROWS_BEYOND_CHANCE or (rows > 1 and _sums_to_one(_head(scores), axis)):
             second = "[:, 1]" if axis == 1 else "[..., 1]"
-            remedy = f"y_true{second} and {two_column_remedy(scores, axis)}"
-            advice = f"Pass {remedy}" if classes == 2 else "Use MulticlassMetrics"
+            advice = "Use MulticlassMetrics"
+            if classes == 2:
+                advice = f"Pass y_true{second} and {two_column_remedy(scores, axis)}"
             said.once(
                 "one-hot",
                 f"y_true looks one-hot, with {classes} classes, but each of its elements is "
@@ -93,7 +103,7 @@ def check_class_columns(said: Said, labels: Array, scores: Array) -> None:
 def two_column_remedy(scores: Array, axis: int = 1) -> str:
     """Of two probabilities the second ranks the rows. Of two logits only their difference does."""
     first, second = (f"y_score[{':' if axis == 1 else '...'}, {column}]" for column in (0, 1))
-    return second if _sums_to_one(scores[:_ROWS_LOOKED_AT], axis) else f"{second} - {first}"
+    return second if _sums_to_one(_head(scores), axis) else f"{second} - {first}"
 
 
 def check_second_column(said: Said, scores: Array) -> None:
@@ -118,9 +128,12 @@ def check_positive_label(said: Said, pos_label: Hashable, labels: Array) -> None
     """Call this if no label is positive, which alone is no slip when positives are rare."""
     if "pos_label" in said:
         return
-    head = labels.reshape(-1)[:_ROWS_LOOKED_AT]
-    seen, text = _distinct(head), str(pos_label).strip().casefold()
-    respelled = any(str(label).strip().casefold() == text for label in seen)
+    numbers = labels.dtype.kind in "biuf"
+    if numbers and not isinstance(pos_label, str):
+        return
+    seen, text = _distinct(labels), str(pos_label).strip().casefold()
+    spellings = [str(label).strip().casefold() for label in seen]
+    respelled = any(s == text or (len(s) > 2 and text.startswith(s)) for s in spellings)
     other_kind = all(isinstance(x, str) != isinstance(pos_label, str) for x in seen)
     if respelled or (seen and other_kind):
         said.once(
@@ -143,7 +156,12 @@ def binary_label_advice(labels: Array) -> str:
         )
     if set(seen) <= {-1, 1}:
         return "0, 1 or a boolean. For labels -1 and 1, set pos_label=1"
-    if len(seen) <= 2 and not (0 in seen and odd[0] in _USUAL_IGNORED):
+    if len(odd) == 1 and (odd[0] in _PADDING or (odd[0] == -1 and 1 not in seen)):
+        return (
+            f"0, 1 or a boolean. To leave such rows out, set ignore_label={odd[0]!r}; if it is a "
+            "class, name the positive one with pos_label="
+        )
+    if len(seen) <= 2:
         return f"0, 1 or a boolean. Name the positive one of {brief(seen)} with pos_label="
     return (
         f"0, 1 or a boolean, but the labels include a third class: {brief(seen[:10])}. Use "

@@ -60,6 +60,12 @@ class Task:
             raise ValueError(f"pos_label and ignore_label are both {positive!r}")
         if not isinstance(class_axis, int | np.integer | None):
             raise ValueError(f"class_axis must be an axis, such as 1 or -1; got {class_axis!r:.60}")
+        if flags["lower_is_better"] and cls.name != "binary":
+            raise ValueError(
+                "lower_is_better is for BinaryMetrics; for several columns, negate y_score"
+            )
+        if not (flags["curves"] or cls.exclusive):
+            raise ValueError("curves=False is for MulticlassMetrics")
         axis = None if class_axis is None else int(class_axis)
         switches = {name: bool(value) for name, value in flags.items()}
         return cls(cls.checked_columns(columns), positive, ignored, class_axis=axis, **switches)
@@ -184,10 +190,13 @@ class Task:
         if axis not in (None, 1):
             return f"expected {width} scores on axis {axis}"
         expected = f"expected scores shaped (rows, {width}) or (rows, {width}, ...)"
-        if self.exclusive and labels.shape == scores.shape:
-            return f"{expected}. For predicted classes, set curves=False"
         if scores.ndim > 2 and scores.shape[-1] == width:
             return f"{expected}. For {self.noun} on the last axis, set class_axis=-1"
+        if self.exclusive and labels.shape == scores.shape:
+            if not slips.has_fractions(scores):
+                return f"{expected}. For predicted classes, set curves=False"
+            if width == 2:
+                return f"{expected}. For one score a row, use BinaryMetrics"
         return expected
 
     def predicts_classes(self, labels: Array, scores: Array) -> bool:

@@ -6,7 +6,7 @@ import sys
 from streammetrics.inputs.settings import Settings
 
 _SLOT_BYTES = 13  # A gap and a count, at their widest.
-_MOST_PADDED_BYTES = 1 << 27
+_MOST_PADDED_BYTES = 1 << 25
 
 
 def shard_key(rank: int) -> str:

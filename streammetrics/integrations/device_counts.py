@@ -1,5 +1,6 @@
 """Counting with tensor operations alone, so that an accelerator never waits for the host."""
 
+import dataclasses
 from collections.abc import Hashable
 from functools import partial
 
@@ -47,6 +48,9 @@ def check_shapes(task: Task, *tensors: Tensor | None) -> Batch:
         t if t is None else np.zeros(t.shape, "f2" if t.is_floating_point() else "u2")
         for t in tensors
     ]
+    task = (
+        dataclasses.replace(task) if task.columns is None else task
+    )  # Zeros are no evidence of slips.
     return line_up(task, *stand_ins)  # type: ignore[arg-type]
 
 

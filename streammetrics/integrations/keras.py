@@ -1,23 +1,34 @@
 """Keras 3: a metric for ``model.compile(metrics=...)``, on the JAX and torch back ends."""
 
 import base64
+import dataclasses
 from collections.abc import Callable
 from typing import Self
 
 import numpy as np
 
 from streammetrics.accumulators.base import Metrics, Statistic, read
-from streammetrics.accumulators.mergeable import settings_of
+from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.aliases import Json
 from streammetrics.extras import needs_extra
-from streammetrics.inputs.arrays import Foreign, as_array
-from streammetrics.readouts import naming
+from streammetrics.inputs.arrays import Foreign
+from streammetrics.stores.tally import Tally
 
 with needs_extra("keras"):
     import keras
 
 __all__ = ["KerasMetric"]
+
+
+class _MaskOf(keras.layers.Layer):  # type: ignore[misc]
+    """A layer's `mask` argument is the one public way to a tensor's mask."""
+
+    def call(self, inputs: Foreign, mask: Foreign = None) -> list[Foreign]:
+        return [] if mask is None else [mask]
+
+
+_mask_of = _MaskOf(autocast=False, name="streammetrics_mask")
 
 
 @keras.saving.register_keras_serializable(package="streammetrics")
@@ -46,10 +57,15 @@ class KerasMetric(keras.metrics.Metric):  # type: ignore[misc]
                 f"KerasMetric runs on the JAX and torch back ends, not on {keras.backend.backend()}"
                 ". Set KERAS_BACKEND, or update an accumulator from a callback"
             )
+        settings = settings_of(template)
+        if settings.task.columns and settings.task.class_axis is None:
+            settings = dataclasses.replace(
+                settings, task=dataclasses.replace(settings.task, class_axis=-1)
+            )
         if not callable(readout):
-            naming.named(readout, settings_of(template).task.form)
+            read(template.empty(), readout)  # Fail now, and not inside a compiled step.
         super().__init__(name=name or str(getattr(readout, "__name__", readout)), dtype="float32")
-        self._counted, self._readout = template.empty(), readout
+        self._counted, self._readout = like(template, Tally.empty(settings)), readout
 
     @property
     def local(self) -> Metrics:
@@ -72,37 +88,25 @@ class KerasMetric(keras.metrics.Metric):  # type: ignore[misc]
         ordered = keras.distribution.distribution() is None
         return io_callback(work, jax.ShapeDtypeStruct((), np.float32), *tensors, ordered=ordered)
 
-    def _count(self, y_true: Foreign, y_pred: Foreign, weight: Foreign) -> np.float32:
-        labels, scores, task = (
-            as_array(y_true, "y_true"),
-            as_array(y_pred, "y_score"),
-            settings_of(self._counted).task,
-        )
-        if task.columns and task.class_axis is None and scores.ndim > 2:
-            same = labels.shape == scores.shape
-            labels, scores = (
-                np.moveaxis(labels, -1, 1) if same else labels,
-                np.moveaxis(scores, -1, 1),
-            )
-            task.said.add("axis")
-        self._counted.update(labels, scores, sample_weight=weight)
+    def _count(
+        self, y_true: Foreign, y_pred: Foreign, weight: Foreign, mask: Foreign
+    ) -> np.float32:
+        self._counted.update(y_true, y_pred, sample_weight=weight, mask=mask)
         return np.float32(0)
 
     def _value(self) -> np.float32:
         return np.float32(read(self._counted, self._readout))
 
     def update_state(self, y_true: Foreign, y_pred: Foreign, sample_weight: Foreign = None) -> None:
-        """Count a batch."""
-        given = [
-            t if t is None else keras.ops.convert_to_tensor(t)
-            for t in (y_true, y_pred, sample_weight)
+        """Count a batch, less the rows that a Keras mask marks as padding."""
+        masks = _mask_of(y_pred) if keras.ops.is_tensor(y_pred) else []
+        given = y_true, y_pred, sample_weight, next(iter(masks), None)
+        tensors = [
+            t if t is None else keras.ops.stop_gradient(keras.ops.convert_to_tensor(t))
+            for t in given
         ]
-        if not getattr(
-            given[1], "is_meta", False
-        ):  # Keras builds a model on tensors without values.
-            self._on_host(
-                self._count, *(t if t is None else keras.ops.stop_gradient(t) for t in given)
-            )
+        if not getattr(tensors[1], "is_meta", False):  # Keras builds on tensors without values.
+            self._on_host(self._count, *tensors)
 
     def result(self) -> Foreign:
         """The read-out of the rows since the last reset."""

@@ -24,8 +24,9 @@ with needs_extra("torch"):
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from torch.distributed.checkpoint.planner import LoadPlan, LoadPlanner
 
-__all__ = ["TorchMetric", "all_reduce"]
+__all__ = ["TorchMetric", "all_reduce", "checkpoint_planner"]
 
 _Stream = Stream  # Pickles of format 1 look for it here.
 _Result = TypeVar("_Result")
@@ -82,6 +83,27 @@ def _uncompiled(method: Callable[..., _Result], *arguments: object) -> _Result:
     """Counting is no tensor graph, so `torch.compile` steps out of its own for it."""
     result: _Result = torch.compiler.disable(method)(*arguments)
     return result
+
+
+def checkpoint_planner() -> "LoadPlanner":
+    """Return a planner for `torch.distributed.checkpoint.load` that takes shards of any size."""
+    from torch.distributed.checkpoint.default_planner import DefaultLoadPlanner
+    from torch.distributed.checkpoint.metadata import TensorStorageMetadata
+
+    class ShardPlanner(DefaultLoadPlanner):
+        def create_local_plan(self) -> "LoadPlan":
+            stored = self.metadata.state_dict_metadata if self.metadata else {}
+            for key, tensor in self.state_dict.items():
+                found = stored.get(key)
+                is_shard = (
+                    re.search(r"(^|\.)shard(_\d+)?$", key)
+                    and getattr(tensor, "dtype", None) is torch.uint8
+                )
+                if is_shard and isinstance(found, TensorStorageMetadata):
+                    tensor.set_(torch.empty(found.size, dtype=torch.uint8))
+            return super().create_local_plan()
+
+    return ShardPlanner()
 
 
 class TorchMetric(torchmetrics.Metric):

@@ -43,9 +43,14 @@ class Stream(list[Tensor]):
     ) -> None:
         """Take a batch that is on an accelerator."""
         settings, device = settings_of(self.host), preds.device
-        # A device counts only on the grid, only from scores, and weights only in its own floats.
-        must_park = settings.exact or not (preds.is_floating_point() or settings.task.curves)
-        must_park = must_park or (weights is not None and real_on(device) != torch.float64)
+        task, same_size = settings.task, torch.as_tensor(target).numel() == preds.numel()
+        # A device counts only on the grid, from scores, by numeric labels, and in its own floats.
+        must_park = (
+            settings.exact
+            or (same_size and not task.curves)
+            or isinstance(task.pos_label, str)
+            or (weights is not None and real_on(device) != torch.float64)
+        )
         if preds.numel() > MOST_PARKED_SCORES and not must_park:
             return self.update_on_device(target, preds, weights, mask)
         extras = [value if value is None else torch.as_tensor(value) for value in (weights, mask)]

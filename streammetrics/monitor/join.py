@@ -75,6 +75,10 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
                 f"the window is kept for {part.keep:g} s, less than ttl={seconds:g}, so late "
                 f"labels would be dropped. Give it keep={seconds:g} or a longer delay"
             )
+        if settings_of(target).task.class_axis not in (None, 1, -1):
+            raise ValueError(
+                "a LabelJoin takes a row of scores per id, so class_axis must be 1 or -1"
+            )
         self._target = target
         self._pairing = Pairing(seconds, int(capacity), _checked_default(target, default_label))
 
@@ -161,6 +165,8 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
                     return in_one_step(*pairing.keeping())
                 times, predictions, labels = map(list, zip(*pairs, strict=True))
                 scores, weights, keys = map(list, zip(*predictions, strict=True))
+                if not holder.task.curves:
+                    scores = [(holder.task.columns or ())[int(place)] for place in scores]
                 weighted = any(weight is not None for weight in weights)
                 amounts = [1.0 if w is None else w for w in weights] if weighted else None
                 timed = None if holder.tolerance is None else times

@@ -9,7 +9,7 @@ import numpy as np
 
 from streammetrics.aliases import Array, Labels, Numbers, Times
 from streammetrics.inputs import names
-from streammetrics.inputs.arrays import as_array, as_floats
+from streammetrics.inputs.arrays import as_array, as_floats, as_numbers
 from streammetrics.inputs.batch import check_column_order, line_up
 from streammetrics.inputs.checking import good_rows
 from streammetrics.inputs.keys import distinct_keys
@@ -67,6 +67,18 @@ def check_labels(
     return [names.plain(value, "a label") for value in values], good
 
 
+def _predicted(task: Task, scores: Numbers, rows: int) -> Array:
+    """Without curves, only the predicted class's position waits. It is NaN for a bad row."""
+    given = _unmasked(scores, "y_score")
+    if given.size == rows:
+        positions = task.reduced(given.reshape(rows, 1))
+    else:
+        positions = task.reduced(
+            _shaped(as_numbers(given, "y_score"), (rows, task.width), "scores")
+        )
+    return np.where((positions >= 0) & (positions < task.width), positions, np.nan)[:, 0]
+
+
 def check_predictions(
     settings: Settings,
     ids: list[Hashable],
@@ -77,9 +89,10 @@ def check_predictions(
     tolerance: float,
 ) -> list[tuple[Hashable, float, Prediction]]:
     """Return the id, the time and the rest of each valid row."""
-    task = Unlabelled(settings.task.columns)
+    check_column_order(settings.task, scores, "scores")
+    task = Unlabelled(settings.task.columns if settings.task.curves else None)
+    scores = scores if settings.task.curves else _predicted(settings.task, scores, len(ids))
     shape = _score_shape(task, len(ids))
-    check_column_order(task, scores, "scores")
     given = _shaped(_unmasked(scores, "y_score"), shape, "scores")
     weight = None if weight is None else _unmasked(weight, "sample_weight")
     batch = line_up(task, None, given, weight, None)

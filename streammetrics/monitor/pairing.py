@@ -158,7 +158,10 @@ class Pairing:
             arrays["times"],
         )
         require(not np.isnan(scores).any() and not np.isnan(times).any(), "a pending row is NaN")
-        scores = scores.reshape((pending, task.width) if task.columns else pending)
+        scores = scores.reshape((pending, task.width) if task.columns and task.curves else pending)
+        require(
+            task.curves or np.isin(scores, range(task.width)).all(), "a pending class is unknown"
+        )
         keys, labels = (list(map(names.from_json, state[name])) for name in ("keys", "labels"))
         require(all(w is None or 0 <= w < math.inf for w in state["weights"]), "a weight is bad")
         check_labels(dataclasses.replace(settings, on_invalid="raise"), labels, len(labels))

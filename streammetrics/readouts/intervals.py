@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -11,6 +12,10 @@ from streammetrics.aliases import Floats
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.stores.cells import Cells, wide
 from streammetrics.stores.store import Store
+
+# Set by simulation: it keeps 93% where the positives spread twice as widely as the negatives.
+_SPARE_FREEDOM = 3
+_AS_GOOD_AS_NORMAL = 2000
 
 
 class Interval(NamedTuple):
@@ -48,7 +53,8 @@ def score(histogram: Histogram, level: float) -> Interval:
     """Newcombe's score interval: the AUCs from which the one observed is no surprise.
 
     Its variance follows from the AUC and the class sizes alone, so few rows cannot make it too
-    small. Where DeLong's variance shows more spread than that, it is scaled up to match.
+    small. Where DeLong's variance shows more spread than that, it is scaled up to match. A few
+    rows can hide such spread, so the quantile is Student's, by the size of the smaller class.
     """
     auc, seen = _auc_and_variance(histogram)
     if math.isnan(auc):
@@ -59,7 +65,7 @@ def score(histogram: Histogram, level: float) -> Interval:
         return a * (1 - a) * (1 + ((n + p) / 2 - 1) * ((1 - a) / (2 - a) + a / (1 + a))) / (n * p)
 
     scale = seen / variance(auc) if seen > variance(auc) > 0 else 1
-    limit = NormalDist().inv_cdf((1 + level) / 2) ** 2 * scale
+    limit = student_t(level, min(int(min(n, p)) + _SPARE_FREEDOM, _AS_GOOD_AS_NORMAL)) ** 2 * scale
 
     def end(outside: float) -> float:
         inside = auc
@@ -124,6 +130,7 @@ def jackknife(estimate: float, leave_one_out: Floats, level: float) -> Interval:
     return Interval(estimate - margin, estimate + margin)
 
 
+@lru_cache(maxsize=4096)
 def student_t(level: float, freedom: int) -> float:
     """The two-sided critical value, here so that the core does not need SciPy.
 

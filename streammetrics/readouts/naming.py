@@ -19,14 +19,39 @@ def _number(text: str) -> float:
     return value
 
 
-def _word(text: str) -> str | None:
-    return None if text == "none" else text
+def _one_of(*words: str) -> Callable[[str], str | None]:
+    def checked(text: str) -> str | None:
+        if text not in words:
+            raise ValueError(f": choose from {', '.join(words)}")
+        return None if text == "none" else text
+
+    return checked
+
+
+# What other libraries call them.
+_ELSEWHERE = {
+    "auc": "roc_auc",
+    "auroc": "roc_auc",
+    "ece": "calibration_error",
+    "eer": "equal_error_rate",
+}
+_ELSEWHERE |= dict.fromkeys(("ap", "auprc", "pr_auc", "map"), "average_precision")
+_ELSEWHERE |= {
+    "dice": "f1",
+    "jaccard": "iou",
+    "miou": "iou",
+    "nll": "log_loss",
+    "sensitivity": "recall",
+}
+_FORMS = {"matrix": "multiclass metrics with curves=False"}
 
 
 _ARGUMENTS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("threshold", "max_fpr", "beta", "level"), _number),
     **dict.fromkeys(("top_k", "n_bins"), int),
-    **dict.fromkeys(("average", "weights", "strategy"), _word),
+    "average": _one_of("macro", "weighted", "micro", "none"),
+    "weights": _one_of("linear", "quadratic", "none"),
+    "strategy": _one_of("uniform", "quantile", "logit"),
 }
 
 
@@ -49,11 +74,12 @@ def named(name: str, task: str) -> Readout:
             return readout._replace(
                 name=name, title=name, function=partial(_call, readout, arguments)
             )
-    except ValueError:
-        raise ValueError(f"{name!r} has a value that is missing or out of range") from None
+    except ValueError as error:
+        choices = str(error) if str(error).startswith(":") else ""
+        raise ValueError(f"{name!r} has a value that is missing or out of range{choices}") from None
     goals = ["top", "another rate"] if task == "binary" and base in RATES else []
     takes = ", ".join([*allowed, *goals]) or "nothing"
-    raise ValueError(f"{name!r} is not a read-out of {task} metrics: after @, {base} takes {takes}")
+    raise ValueError(f"{name!r} is not a read-out of {_of(task)}: after @, {base} takes {takes}")
 
 
 def _call(readout: Readout, arguments: dict[str, object], reading: Reading) -> catalog.Result:
@@ -73,17 +99,28 @@ def _goal(rate: str, other: str, text: str) -> Callable[[Histogram], float]:
 
     def at_top(histogram: Histogram) -> float:
         rows = limit * operating.total_rows(histogram) if text.endswith("%") else limit
+        if histogram.positives.dtype.kind == "f" and rows > operating.total_rows(histogram):
+            return math.nan  # Of small or faded weights, the top would be everything.
         return float(getattr(operating.top(histogram, rows), rate))
 
     return at_top
 
 
+def did_you_mean(name: str, known: list[str]) -> str:
+    meant = _ELSEWHERE.get(name.lower())
+    near = [meant] if meant in known else difflib.get_close_matches(name.lower(), known, cutoff=0.5)
+    return f" (is it {' or '.join(map(str, near))}?)" if near else ""
+
+
+def _of(task: str) -> str:
+    return _FORMS.get(task, f"{task} metrics")
+
+
 def _unknown(name: str, task: str) -> ValueError:
     known = catalog.names_for(task)
-    near = difflib.get_close_matches(name.lower(), known, cutoff=0.5)
-    hint = f" (is it {' or '.join(near)}?)" if near else ""
+    hint = did_you_mean(name, known) if name not in catalog.CATALOG else ""
     return ValueError(
-        f"{name!r} is not a read-out of {task} metrics{hint}. Give one of {', '.join(known)}"
+        f"{name!r} is not a read-out of {_of(task)}{hint}. Give one of {', '.join(known)}"
     )
 
 

@@ -80,7 +80,8 @@ def best_rate(histogram: Histogram, rate: str, other: str, limit: float) -> floa
     """The best `rate` among the thresholds at which `other` is at least as good as `limit`."""
     points = all_points(histogram)
     values, others = getattr(points, rate), getattr(points, other)
-    values = values[others <= limit if other in LOWER_IS_BETTER else others >= limit]
+    better = others <= limit if other in LOWER_IS_BETTER else others >= limit
+    values = values[better | np.isclose(others, limit, rtol=1e-12, atol=0)]  # Weights round.
     values = values[~np.isnan(values)]
     if not len(values):
         return math.nan
