@@ -30,7 +30,7 @@ def small(monkeypatch):
         (levels, "_ENOUGH_BINS", ENOUGH),
         (counting, "_MANY_ROWS", 8),
         (tally, "_LEAST_BACKLOG", 64),
-        (tally, "_PART_OVERHEAD", 1),
+        (tally, "PART_OVERHEAD", 1),
         (store, "_CELLS_PER_GROUP", 20),
         (holder, "_MOST_SINGLES", 7),
         (holder, "_ROWS_PER_CHUNK", 50),

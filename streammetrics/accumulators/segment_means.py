@@ -12,7 +12,7 @@ from streammetrics.inputs.settings import Settings
 from streammetrics.readouts import ranking
 from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.confusion import ratio
-from streammetrics.stores.cells import Cells, gathered, side_by_side
+from streammetrics.stores.cells import Cells, gathered_rows, side_by_side
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
@@ -39,15 +39,13 @@ def one_by_one(tallies: list[Tally], read: Callable[[Tally], float]) -> Figures:
 
 
 def _cells(rows: Rows, columns: Ints, width: int) -> Cells:
-    sides, amounts = rows.sides[:, 0], np.int32(1) if rows.weights is None else rows.weights[:, 0]
-    return gathered(
-        width, columns, to_ordinals(rows.scores[:, 0]), (amounts * ~sides, amounts * sides)
-    )
+    weights = None if rows.weights is None else rows.weights[:, 0]
+    return gathered_rows(width, columns, to_ordinals(rows.scores[:, 0]), rows.sides[:, 0], weights)
 
 
 def _figures(name: str, settings: Settings, cells: Cells, rows: Ints) -> Figures:
     store = Store(settings.layout._replace(width=cells.width), 0, cells)
-    found = ranking.ranking(store, -1 if settings.task.lower_is_better else 1)
+    found = ranking.ranking(store, settings.task.sign)
     return getattr(found, name).value, rows.astype(np.float64), found.positives
 
 

@@ -8,6 +8,9 @@ import numpy as np
 from streammetrics.aliases import Array, Bools, Floats, Ints
 from streammetrics.inputs.arrays import stable_order
 
+# The objects of one waiting batch take about as much memory as this many of its scores.
+PART_OVERHEAD = 32
+
 
 class Rows(NamedTuple):
     """Contiguous arrays with an entry per row. What is skipped or not kept may hold anything."""
@@ -30,6 +33,10 @@ class Rows(NamedTuple):
     def detached(self) -> "Rows":
         """Return what counting needs, in memory that neither a user nor a larger batch shares."""
         return Rows(*[None if array is None else array.copy() for array in self[:6]])  # type: ignore[arg-type]
+
+    def unscored(self) -> "Rows":
+        """Return the rows with no columns, so that only their number and outcomes are counted."""
+        return self._replace(sides=self.scores[:, :0], scores=self.scores[:, :0])
 
     @property
     def nbytes(self) -> int:

@@ -100,6 +100,11 @@ class Task:
         """The name by which the catalog knows which read-outs apply."""
         return self.name if self.curves else "matrix"
 
+    @property
+    def sign(self) -> int:
+        """1 where higher scores are flagged first, and -1 where lower ones are."""
+        return -1 if self.lower_is_better else 1
+
     def need_curves(self) -> None:
         if not self.curves:
             raise ValueError(

@@ -34,7 +34,7 @@ class Reading:
             )
         self.tally, self.settings, self.average = tally, tally.settings, average
         self.threshold = self.settings.default_threshold if threshold is None else threshold
-        self.sign = -1 if self.settings.task.lower_is_better else 1
+        self.sign = self.settings.task.sign
 
     def but(self, **changes: object) -> Self:
         """Return a reading at another `threshold` or `average`, which keeps what still holds."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from streammetrics.aliases import Array, Bools, Ints
+from streammetrics.aliases import Array, Bools, Floats, Ints
 from streammetrics.inputs.arrays import stable_order
 
 Counts = tuple[Array, ...]
@@ -187,6 +187,14 @@ def gathered(
     entries = Cells(starts, keys[order], tuple(side[order] for side in counts))
     cells = entries.rekeyed(entries.keys)
     return cells.holding(cells.counts) if cells.weighted else cells
+
+
+def gathered_rows(
+    width: int, columns: Ints | None, keys: Ints, sides: Bools, weights: Floats | None
+) -> Cells:
+    """As `gathered`, for entries that are each one negative or one positive."""
+    amounts = np.int32(1) if weights is None else weights
+    return gathered(width, columns, keys, (amounts * ~sides, amounts * sides))
 
 
 def summed(parts: Sequence[Cells], key_range: int | None = None) -> Cells:

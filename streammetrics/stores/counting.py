@@ -11,7 +11,7 @@ from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.rows import Rows
 from streammetrics.stores.cells import (
     Cells,
-    gathered,
+    gathered_rows,
     no_cells,
     one_column,
     side_by_side,
@@ -93,11 +93,10 @@ def _sort_entries(layout: Layout, level: int, rows: Rows) -> Cells:
     def flat(array: Array) -> Array:
         return (array if array.shape == shape else np.broadcast_to(array, shape)).reshape(-1)[kept]
 
-    positive = flat(rows.positives())
-    amounts = np.int32(1) if rows.weights is None else flat(rows.weights)
+    weights = None if rows.weights is None else flat(rows.weights)
     columns = flat(np.arange(layout.width)) if layout.width > 1 else None
     keys = layout.keys(to_ordinals(flat(rows.scores)), level)
-    return gathered(layout.width, columns, keys, (amounts * ~positive, amounts * positive))
+    return gathered_rows(layout.width, columns, keys, flat(rows.positives()), weights)
 
 
 def _columns(rows: Rows) -> list[Column]:
@@ -117,7 +116,7 @@ def _sort_columns(layout: Layout, level: int, columns: list[Column]) -> Cells:
     def distinct(sides: Bools, scores: Array, weights: Floats | None) -> Cells:
         if weights is None:
             return one_column(*kernels.sorted_cells(sides, scores))
-        return gathered(1, None, to_ordinals(scores), (weights * ~sides, weights * sides))
+        return gathered_rows(1, None, to_ordinals(scores), sides, weights)
 
     return Store(layout, 0, side_by_side([distinct(*column) for column in columns])).at(level)
 

@@ -47,9 +47,7 @@ class LiveTally:
         """Return the steps that add rows which it `takes`. Only the first can fail."""
         rows, skipped = rows.valid()
         check_rows(self.rows + len(rows.scores))
-        rest = self.rest.plus(
-            rows._replace(sides=rows.scores[:, :0], scores=rows.scores[:, :0]), alone=True
-        )
+        rest = self.rest.plus(rows.unscored(), alone=True)
         rest.skipped += skipped
         return self.dense.counting(rows), partial(setattr, self, "rest", rest)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from streammetrics.aliases import Array, Ints, Json
 from streammetrics.binning.levels import GRID, UNLIMITED, Layout, default_budget
-from streammetrics.inputs.rows import Rows, joined
+from streammetrics.inputs.rows import PART_OVERHEAD, Rows, joined
 from streammetrics.inputs.settings import TASKS, Settings
 from streammetrics.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores, check_rows
 from streammetrics.stores.cells import (
@@ -26,8 +26,6 @@ from streammetrics.stores.store import Store, total_of
 
 _LEAST_BACKLOG = 2048
 _EXACT_BACKLOG = 1 << 23
-# The objects of one waiting batch take about as much memory as this many of its scores.
-_PART_OVERHEAD = 32
 _PART_BYTES = 400
 _SMALLEST_NORMAL = np.finfo(np.float64).tiny
 
@@ -115,7 +113,7 @@ class Tally(State, kinds=tuple(TASKS)):
         if not possible or counts.waiting is counts.counted:
             return counts
         parts = _unchained(counts.waiting, counts.counted)
-        rows = joined([r._replace(sides=r.scores[:, :0], scores=r.scores[:, :0]) for r in parts])
+        rows = joined([part.unscored() for part in parts])
         keys, weights = cast(Ints, rows.outcomes), rows.weights
         if weights is None and possible <= 8 * keys.size:
             found = from_arrays(np.bincount(keys.reshape(-1))[None])
@@ -159,7 +157,7 @@ class Tally(State, kinds=tuple(TASKS)):
             if self.settings.exact and rows.scores.size:
                 counts = self._with_room_for(scores)
             store, outcomes, recent, waiting, backlog, patience, counted = counts
-            backlog += scores + _PART_OVERHEAD
+            backlog += scores + PART_OVERHEAD
             if backlog > patience and backlog > (patience := _patience(store, outcomes, alone)):
                 counts = self._sorted(counts._replace(waiting=(rows, waiting)))
             else:

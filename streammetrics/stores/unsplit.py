@@ -5,11 +5,9 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from streammetrics.inputs.rows import Rows, joined
+from streammetrics.inputs.rows import PART_OVERHEAD, Rows, joined
 from streammetrics.inputs.settings import Settings
 from streammetrics.stores.state import State
-
-_PART_OVERHEAD = 32
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
@@ -29,7 +27,7 @@ class Unsplit:
         state, waiting = self._held
         own = rows.detached()._replace(keys=np.array(rows.keys), key_names=rows.key_names)
         backlog = (self.backlog if waiting else 0) + (rows.scores.size or len(rows.scores))
-        backlog += _PART_OVERHEAD * (1 + len(waiting) // 64)  # The tuple is copied each time.
+        backlog += PART_OVERHEAD * (1 + len(waiting) // 64)  # The tuple is copied each time.
         return Unsplit(
             self.settings, (state, (*waiting, own)), self.rows + len(own.scores), backlog
         )
