@@ -14,8 +14,8 @@ import numpy as np
 
 import streammetrics as sm
 from streammetrics.accumulators.mergeable import state_of
-from streammetrics.monitor.folder import FolderReader
 from streammetrics.shards import container, flat, records
+from streammetrics.snapshots.reader import FolderReader
 from tests.servers import get, serving
 from tests.support import eventually
 

@@ -8,8 +8,8 @@ import pytest
 from selenium.webdriver import Keys
 
 import streammetrics as sm
-from streammetrics.monitor.fleet import Fleet
 from streammetrics.report import live, write_report
+from streammetrics.snapshots.fleet import Fleet
 from tests.browser import DESKTOP, Reader, launch
 
 # From the start of loading until the page is drawn, with the charts in view, and has been painted.

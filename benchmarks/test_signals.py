@@ -9,7 +9,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.integrations.prometheus import MetricsCollector
-from streammetrics.monitor.fleet import Fleet
+from streammetrics.snapshots.fleet import Fleet
 from tests.prometheus import false_alarms
 from tests.support import draw
 from tests.traffic import START, Model, Service

@@ -10,14 +10,14 @@ from streammetrics.accumulators.stored import from_bytes, load
 from streammetrics.binning.bins import Bins
 from streammetrics.evaluation import Evaluation, evaluate
 from streammetrics.monitor.decay import Decay
-from streammetrics.monitor.folder import load_folder
-from streammetrics.monitor.join import LabelJoin
-from streammetrics.monitor.snapshots import Snapshots
-from streammetrics.monitor.unlabelled import ScoreHistogram, drift, estimate
+from streammetrics.monitor.drift import ScoreHistogram, drift, estimate
+from streammetrics.monitor.join.label_join import LabelJoin
 from streammetrics.monitor.window import Window
 from streammetrics.readouts.confusion import Confusion
 from streammetrics.readouts.warning import BinningWarning
-from streammetrics.threads import set_max_threads
+from streammetrics.runtime.threads import set_max_threads
+from streammetrics.snapshots.reader import load_folder
+from streammetrics.snapshots.writer import Snapshots
 
 __version__ = "0.2.0"
 

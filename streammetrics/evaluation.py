@@ -7,22 +7,22 @@ from typing import Literal, Self
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.accumulators.stored import Stored
 from streammetrics.accumulators.summary import number
-from streammetrics.aliases import Json, PathLike
-from streammetrics.extras import needs_extra
 from streammetrics.inputs.arrays import Foreign
 from streammetrics.inputs.names import printable
-from streammetrics.locks import cached
 from streammetrics.report.findings import finite
 from streammetrics.report.gate import misses_in
+from streammetrics.report.query import Query
 from streammetrics.report.results import Results
 from streammetrics.report.tables import verdicts
-from streammetrics.report.wishes import Wishes
+from streammetrics.runtime.aliases import Json, PathLike
+from streammetrics.runtime.extras import needs_extra
+from streammetrics.runtime.locks import cached
+from streammetrics.runtime.warn import warn_caller
 from streammetrics.shards import files
 from streammetrics.shards.container import Arrays
 from streammetrics.tables import saving
 from streammetrics.tables.counts import Counts
 from streammetrics.tables.request import Bands, Names, Request, naming_keywords
-from streammetrics.warn import warn_caller
 
 
 class Evaluation(Stored, stored_as=saving.ANNEX):
@@ -38,15 +38,15 @@ class Evaluation(Stored, stored_as=saving.ANNEX):
     >>> found.write_report("report.html", title="Churn")
     """
 
-    _own_attributes = ("_counts", "_wishes", "_results")
+    _own_attributes = ("_counts", "_query", "_results")
 
-    def __init__(self, counts: Counts, wishes: Wishes) -> None:
-        """Use `evaluate` or `load`, which supply the `counts` and the `wishes` (the options)."""
-        self._counts, self._wishes = counts, wishes
+    def __init__(self, counts: Counts, query: Query) -> None:
+        """Use `evaluate` or `load`, which supply the `counts` and the `query` (the options)."""
+        self._counts, self._query = counts, query
 
     @cached
     def _results(self) -> Results:
-        return Results(self._counts, self._wishes)
+        return Results(self._counts, self._query)
 
     def to_dict(self) -> Json:
         """Return what ``eval --json`` prints. An undefined value is None."""
@@ -107,14 +107,12 @@ class Evaluation(Stored, stored_as=saving.ANNEX):
 
     def _to_shard(self) -> tuple[Json, Arrays]:
         header, arrays = saving.annex_of(self._counts)
-        own = {"type": saving.ANNEX, "options": finite(dataclasses.asdict(self._wishes))}
+        own = {"type": saving.ANNEX, "options": finite(dataclasses.asdict(self._query))}
         return {"object": own} | header, arrays
 
     @classmethod
     def _from_shard(cls, header: Json, arrays: Arrays, from_file: bool) -> Self:
-        return cls(
-            saving.from_annex(header, arrays), Wishes.of(header["object"].get("options", {}))
-        )
+        return cls(saving.from_annex(header, arrays), Query.of(header["object"].get("options", {})))
 
 
 def evaluate(
@@ -210,13 +208,13 @@ def evaluate(
     """
     options = dict(locals())
     with naming_keywords(options):
-        request, wishes = prepared(options, lambda text: warn_caller(text, UserWarning))
-        return Evaluation(counted(request, source, labels), wishes)
+        request, query = prepared(options, lambda text: warn_caller(text, UserWarning))
+        return Evaluation(counted(request, source, labels), query)
 
 
-def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Request, Wishes]:
+def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Request, Query]:
     """Check the options of `evaluate` or `eval` against each other, before any long read."""
-    request, wishes = Request.of(options), Wishes.of(options)
+    request, query = Request.of(options), Query.of(options)
     if not request.labelled:
         raise ValueError("give --label, or --positives and --total")
     scopes = {
@@ -226,11 +224,11 @@ def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Request, Wis
         "join": request.ids,
     }
     # Whether one column of labels is a list, and so multilabel, only its rows will tell.
-    blank = request.blank(multilabel=not request.classes and wishes.threshold is not None)
-    for warning in wishes.check(blank, request.models, [s for s, given in scopes.items() if given]):
+    blank = request.blank(multilabel=not request.classes and query.threshold is not None)
+    for warning in query.check(blank, request.models, [s for s, given in scopes.items() if given]):
         warn(warning)
-    request.thresholds = wishes.thresholds(request.from_logits)
-    return request, wishes
+    request.thresholds = query.thresholds(request.from_logits)
+    return request, query
 
 
 def counted(request: Request, source: object, labels: object) -> Counts:

@@ -11,7 +11,7 @@ import yaml
 from prometheus_client.utils import floatToGoString
 
 from streammetrics.integrations.prometheus import MetricsCollector, alert_rules
-from streammetrics.monitor.fleet import Fleet
+from streammetrics.snapshots.fleet import Fleet
 from tests.servers import get, running
 from tests.support import eventually, free_port, program
 from tests.traffic import START, Service

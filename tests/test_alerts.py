@@ -17,8 +17,8 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.integrations.prometheus import alert_rules, grafana_dashboard
-from streammetrics.monitor.fleet import Fleet, Writer
 from streammetrics.readouts import change, drift
+from streammetrics.snapshots.fleet import Fleet, Writer
 from tests.prometheus import RULES, History, assert_fires, backfill, false_alarms, prometheus
 from tests.servers import serving
 from tests.support import ROOT, binary, blank, draw, eventually, filled, program, python

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import streammetrics as sm
 from streammetrics.integrations.prometheus import MetricsCollector
-from streammetrics.monitor.folder import FolderReader
+from streammetrics.snapshots.reader import FolderReader
 from tests.stored import examples
 from tests.support import binary, blank, draw, filled, program
 

@@ -5,7 +5,7 @@ import time
 
 import streammetrics as sm
 from streammetrics.integrations.prometheus import MetricsCollector
-from streammetrics.monitor.folder import FolderReader
+from streammetrics.snapshots.reader import FolderReader
 from tests.support import draw, filled
 
 

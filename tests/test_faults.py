@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.threads import usable_threads
+from streammetrics.runtime.threads import usable_threads
 from tests.support import ROOT, draw, grid_counts, python
 
 # Importing a kernel keeps small work from going to NumPy.

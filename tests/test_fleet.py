@@ -11,9 +11,9 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.accumulators.mergeable import like, state_of
-from streammetrics.monitor import folder as reading
-from streammetrics.monitor.folder import FolderReader
 from streammetrics.shards import container, migrations, packed
+from streammetrics.snapshots import reader as reading
+from streammetrics.snapshots.reader import FolderReader
 from tests.fuzz import lying_content
 from tests.support import assert_close, binary, blank, cells, draw, filled, python
 from tests.test_levels import small  # noqa: F401

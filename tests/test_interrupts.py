@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import streammetrics as sm
-from streammetrics import locks
 from streammetrics.integrations.torch import TorchMetric
+from streammetrics.runtime import locks
 from tests.support import ROOT, blank, draw, filled, python
 from tests.test_levels import small  # noqa: F401
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streammetrics as sm
-from streammetrics.monitor import pairing, waiting
+from streammetrics.monitor.join import pairing, waiting
 from streammetrics.report.parts import unfold
 from streammetrics.report.status import status
 from tests.support import KINDS, binary, blank, draw, filled

@@ -6,10 +6,10 @@ from pytest import approx
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import streammetrics as sm
-from streammetrics import threads
 from streammetrics.accumulators import binary_counting, holder
 from streammetrics.accumulators.mergeable import holder_of
 from streammetrics.kernels import sorting
+from streammetrics.runtime import threads
 from tests.support import bin_of, binary, blank, cells, draw, filled, grid_counts
 
 ROWS = 60_000

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streammetrics as sm
-from streammetrics import limits
 from streammetrics.accumulators import binary_counting, holder
 from streammetrics.binning import levels
+from streammetrics.runtime import limits
 from streammetrics.stores import counting, store, tally, tray
 from tests.support import KINDS, binary, blank, cells, draw, filled
 

@@ -18,8 +18,8 @@ from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
 from streammetrics.cli.serving import Site
-from streammetrics.monitor.fleet import Fleet, Writer
 from streammetrics.report import contents, live
+from streammetrics.snapshots.fleet import Fleet, Writer
 from tests.browser import HOSTILE, PHONE, counts, firefox_is_slow
 from tests.servers import get, serving
 from tests.support import binary, draw, eventually, filled, free_port

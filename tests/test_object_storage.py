@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor.folder import FolderReader
 from streammetrics.shards import remote
+from streammetrics.snapshots.reader import FolderReader
 from tests.object_store import s3, s3_server  # noqa: F401
 from tests.servers import get, serving
 from tests.support import binary, draw, eventually, filled, python

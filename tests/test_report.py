@@ -23,7 +23,7 @@ from tests.support import ROOT, binary, draw, eventually, filled
 
 DASH = "\N{EN DASH}"
 DAY, START = 86400, 1735689600  # 2025-01-01
-LONG = "a_name_that_is_very_long_and_has_no_place_at_which_a_line_would_break_" * 2
+LONG = "a_name_that_is_very_long_and_has_no_storage_at_which_a_line_would_break_" * 2
 NAMES = np.array(["9", "10", "-2.5", LONG, "weak", *(f"shop {n}" for n in range(15))])
 
 rng = np.random.default_rng(0)

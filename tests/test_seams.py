@@ -17,7 +17,7 @@ from streammetrics.integrations.prometheus import MetricsCollector
 from streammetrics.integrations.torch import TorchMetric
 from streammetrics.readouts import catalog
 from streammetrics.report import render_report
-from streammetrics.threads import cpu_quota
+from streammetrics.runtime.threads import cpu_quota
 from tests.support import ROOT, binary, draw, filled, python
 from tests.test_docs import blocks
 

@@ -150,14 +150,14 @@ def test_the_mean_refuses_overflow():
 
 
 def test_a_merge_touches_only_the_keys_that_it_adds(monkeypatch):
-    from streammetrics.accumulators.parts import Parts
+    from streammetrics.stores.segmented import Segmented
 
     shards = [
         filled(sm.Segments(sm.BinaryMetrics(), 5000), [0, 1], [0.1, 0.9], key=[i, -i])
         for i in range(500)
     ]
     monkeypatch.setattr(
-        Parts,
+        Segmented,
         "by_key",
         lambda parts: (
             pytest.fail("all keys") if parts.size > 2 else {**parts._older, **parts._newer}

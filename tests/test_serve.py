@@ -17,8 +17,8 @@ import streammetrics as sm
 from streammetrics.cli import main
 from streammetrics.cli.serve import load_reference
 from streammetrics.cli.serving import Site
-from streammetrics.monitor.fleet import Fleet
 from streammetrics.report import live as live_page
+from streammetrics.snapshots.fleet import Fleet
 from tests.logs import LOG
 from tests.servers import get, serving
 from tests.support import ROOT, binary, draw, eventually, filled

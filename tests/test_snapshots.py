@@ -7,7 +7,7 @@ import time
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor.folder import FolderReader
+from streammetrics.snapshots.reader import FolderReader
 from tests.support import ROOT, binary, draw, eventually, filled, python
 
 BUILDS = ["sm.BinaryMetrics()", "sm.Window(sm.BinaryMetrics())", "sm.Decay(sm.BinaryMetrics())"]

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor.folder import FolderReader
+from streammetrics.snapshots.reader import FolderReader
 from tests.object_store import s3, s3_server  # noqa: F401
 from tests.servers import running
 from tests.support import ROOT, eventually, free_port, python

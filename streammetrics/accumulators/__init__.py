@@ -1,1 +1,1 @@
-"""Input checking and state."""
+"""The public classes, and the one path by which rows reach their state."""

@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, like, settings_of
 from streammetrics.accumulators.summary import Summary
-from streammetrics.aliases import Labels, Numbers
 from streammetrics.inputs.settings import Settings
 from streammetrics.readouts import catalog, intervals, naming
 from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.confusion import Amount
 from streammetrics.readouts.reading import Average, PerClass, Reading
+from streammetrics.runtime.aliases import Labels, Numbers
 from streammetrics.stores.tally import Tally
 
 _Accumulator = TypeVar("_Accumulator", bound="Accumulator")

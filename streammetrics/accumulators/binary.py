@@ -20,9 +20,8 @@ from streammetrics.accumulators.base import (
 from streammetrics.accumulators.binary_counting import count_directly
 from streammetrics.accumulators.grouped import tally_from_counts
 from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of
-from streammetrics.aliases import Array, Labels, Numbers
 from streammetrics.binning.bins import Bins
-from streammetrics.inputs import slips
+from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import as_array
 from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
 from streammetrics.inputs.tasks import Binary
@@ -30,6 +29,7 @@ from streammetrics.readouts import calibration, catalog, curves, intervals, oper
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.readouts.reading import Reading
+from streammetrics.runtime.aliases import Array, Labels, Numbers
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
@@ -37,12 +37,12 @@ _Result = TypeVar("_Result")
 _UNINDEXED: set[type] = set()  # Learnt, since looking for an index would slow every small batch.
 
 
-def _check_slips(said: slips.Said, labels: Array, scores: Array, *given: object) -> None:
-    slips.check_indexes(said, *given)
+def _check_slips(said: ambiguity.Said, labels: Array, scores: Array, *given: object) -> None:
+    ambiguity.check_indexes(said, *given)
     if not hasattr(given[0], "iloc"):
         _UNINDEXED.add(type(given[0]))
     if labels.ndim > 1 and scores.dtype.kind in "fV":
-        slips.check_class_columns(said, labels, scores)
+        ambiguity.check_class_columns(said, labels, scores)
 
 
 class BinaryMetrics(Metrics, stored_as="binary"):

@@ -10,13 +10,13 @@ from numpy import ndarray
 
 from streammetrics import kernels
 from streammetrics.accumulators.holder import Holder
-from streammetrics.aliases import Array
 from streammetrics.inputs.rows import Rows
-from streammetrics.limits import MAX_EXACT_SCORES, check_rows
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.limits import MAX_EXACT_SCORES, check_rows
+from streammetrics.runtime.threads import on_threads, threads_for
 from streammetrics.stores.live import LiveTally
 from streammetrics.stores.tally import Tally
 from streammetrics.stores.tray import TRAY_ROWS, Tray
-from streammetrics.threads import on_threads, threads_for
 
 _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
 _BYTES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int8)))

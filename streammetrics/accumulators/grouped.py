@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streammetrics.aliases import Array, Numbers
 from streammetrics.binning.ordinals import to_ordinals
+from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.inputs.arrays import as_array, as_floats, as_numbers
 from streammetrics.inputs.settings import Settings
-from streammetrics.inputs.slips import check_indexes
-from streammetrics.limits import MAX_WEIGHT, check_exact_scores, check_rows
+from streammetrics.runtime.aliases import Array, Numbers
+from streammetrics.runtime.limits import MAX_WEIGHT, check_exact_scores, check_rows
 from streammetrics.stores.cells import gathered
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally

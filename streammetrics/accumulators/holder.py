@@ -13,15 +13,15 @@ from streammetrics import kernels
 from streammetrics.inputs import singles
 from streammetrics.inputs.batch import Batch
 from streammetrics.inputs.checking import Check, checked_rows, checks
-from streammetrics.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores
-from streammetrics.locks import after_fork, next_lock, notice_fork
-from streammetrics.signals import Step, in_one_step
+from streammetrics.runtime.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores
+from streammetrics.runtime.locks import after_fork, next_lock, notice_fork
+from streammetrics.runtime.signals import Step, in_one_step
+from streammetrics.runtime.threads import on_threads, threads_for
 from streammetrics.stores.live import LiveTally
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
 from streammetrics.stores.tray import TRAY_ROWS, Tray
 from streammetrics.stores.unsplit import Unsplit
-from streammetrics.threads import on_threads, threads_for
 
 Contents = State | LiveTally | Tray | Unsplit
 _State = TypeVar("_State", bound=State)

@@ -14,15 +14,15 @@ from streammetrics.accumulators.stored import (
     from_bytes,
     load,  # noqa: F401 (pickles of format 1 look for it here)
 )
-from streammetrics.aliases import Json, Labels, Numbers, Times
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.settings import Settings, mismatch
+from streammetrics.runtime.aliases import Json, Labels, Numbers, Times
+from streammetrics.runtime.warn import warn_caller
 from streammetrics.shards import records
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
-from streammetrics.warn import warn_caller
 
 _Object = TypeVar("_Object", bound="Mergeable")
 _Result = TypeVar("_Result")

@@ -17,13 +17,13 @@ from streammetrics.accumulators.base import (
 )
 from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics, averaged
-from streammetrics.aliases import Array, Ints
 from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.settings import Options, configure
 from streammetrics.inputs.tasks import Columns
 from streammetrics.readouts import calibration, intervals, naming
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.reading import Average, PerClass
+from streammetrics.runtime.aliases import Array, Ints
 from streammetrics.stores.cells import Cells
 from streammetrics.stores.tally import Tally
 

@@ -9,9 +9,9 @@ from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import Accumulator, Metrics, look
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of
-from streammetrics.aliases import Array, Labels, Numbers
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.reading import Average, PerClass
+from streammetrics.runtime.aliases import Array, Labels, Numbers
 from streammetrics.stores.tally import Tally
 
 

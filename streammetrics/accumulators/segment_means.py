@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from streammetrics.accumulators.parts import Parts
-from streammetrics.aliases import Floats, Ints
 from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.rows import Rows, joined
 from streammetrics.inputs.settings import Settings
 from streammetrics.readouts import ranking
 from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.confusion import ratio
+from streammetrics.runtime.aliases import Floats, Ints
 from streammetrics.stores.cells import Cells, gathered_rows, side_by_side
+from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
@@ -49,7 +49,7 @@ def _figures(name: str, settings: Settings, cells: Cells, rows: Ints) -> Figures
     return getattr(found, name).value, rows.astype(np.float64), found.positives
 
 
-def of_unsplit(name: str, parts: Parts, rows: Rows) -> Figures | None:
+def of_unsplit(name: str, parts: Segmented, rows: Rows) -> Figures | None:
     """Read rows that were never split, if no segment of them could overflow or be binned."""
     assert rows.keys is not None
     sizes = np.bincount(rows.keys, minlength=len(rows.key_names))

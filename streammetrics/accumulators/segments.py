@@ -13,12 +13,12 @@ from streammetrics.accumulators.mergeable import (
     state_of,
     took_one,
 )
-from streammetrics.accumulators.parts import Parts
-from streammetrics.aliases import Labels, Numbers, Times
+from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.inputs.keys import is_plain
 from streammetrics.inputs.names import plain
-from streammetrics.inputs.slips import check_indexes
 from streammetrics.readouts import naming
+from streammetrics.runtime.aliases import Labels, Numbers, Times
+from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
 from streammetrics.stores.unsplit import Unsplit
@@ -54,11 +54,11 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
                 f"template must be an accumulator, a Window or a Decay; got {template!r:.100}. "
                 "To split by two things, use tuples as keys"
             )
-        super().__init__(Parts.of(state_of(template.empty()), max_segments, names), template)
+        super().__init__(Segmented.of(state_of(template.empty()), max_segments, names), template)
 
     @property
-    def _parts(self) -> Parts:
-        return cast(Parts, state_of(self))
+    def _parts(self) -> Segmented:
+        return cast(Segmented, state_of(self))
 
     def _handed_out(self, state: State) -> _Part:
         return cast(_Part, part_of(self, state))
@@ -180,7 +180,7 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
         if at_once and isinstance(held, Unsplit):
             state, rows = held.parts()
             if rows and (
-                found := segment_means.of_unsplit(str(statistic), cast(Parts, state), rows)
+                found := segment_means.of_unsplit(str(statistic), cast(Segmented, state), rows)
             ):
                 return segment_means.mean_of([found], weights)
         parts, small, large = self._parts, list[Tally](), list[Tally]()

@@ -4,7 +4,7 @@ import io
 from abc import ABC, abstractmethod
 from typing import IO, Any, ClassVar, Self, TypeVar, overload
 
-from streammetrics.aliases import Json, PathLike
+from streammetrics.runtime.aliases import Json, PathLike
 from streammetrics.shards import container, files, migrations, remote
 from streammetrics.shards.container import Arrays
 

@@ -3,12 +3,12 @@
 import html
 import math
 
-from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
 from streammetrics.readouts import catalog, naming
 from streammetrics.readouts.catalog import BOUNDED, CATALOG
 from streammetrics.readouts.reading import Average, Reading
 from streammetrics.readouts.warning import REMEDY, WIDE
+from streammetrics.runtime.aliases import Json
 
 _CLASS_RATES = ("precision", "recall", "f1")
 _AVERAGES: tuple[Average, ...] = ("macro", "weighted")

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streammetrics.aliases import Floats, Json
 from streammetrics.binning.edges import Edges, Recipe, edges_from
+from streammetrics.runtime.aliases import Floats, Json
 
 MAX_BINS = 1 << 24
 _MAX_RESOLUTION = 1 << 16

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Floats
 from streammetrics.binning.ordinals import count_at_or_below
+from streammetrics.runtime.aliases import Floats
 
 KEY_BITS = 20
 KEY_BIAS = 1023 << KEY_BITS

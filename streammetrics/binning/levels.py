@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Ints
 from streammetrics.binning.edges import Edges
 from streammetrics.binning.ordinals import INFINITY
+from streammetrics.runtime.aliases import Ints
 
 GRID = 64
 UNLIMITED = 2**62

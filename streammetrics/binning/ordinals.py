@@ -7,7 +7,7 @@ floats equal.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streammetrics.aliases import Floats, Ints
+from streammetrics.runtime.aliases import Floats, Ints
 
 _SIGN = np.int64(-(2**63))
 _MANY = 1000

@@ -7,9 +7,9 @@ sign among them. Slots are as fine as the grid's finest tier, so each lies withi
 import numpy as np
 from numpy.typing import NDArray
 
-from streammetrics.aliases import Floats
 from streammetrics.binning.grid import Grid
 from streammetrics.binning.ordinals import count_at_or_below
+from streammetrics.runtime.aliases import Floats
 
 # The regions: from -2 to 0.25, to 0.75, to 2, and all else.
 _ANCHORS = (0.0, 0.5, 1.0, 0.0)

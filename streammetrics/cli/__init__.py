@@ -2,8 +2,8 @@
 
 import sys
 
-from streammetrics.extras import needs_extra
 from streammetrics.inputs.names import printable
+from streammetrics.runtime.extras import needs_extra
 
 BAD_INPUT, MISSED_REQUIREMENT = 1, 3  # Typer exits with 2 on bad usage.
 

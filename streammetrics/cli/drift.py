@@ -8,7 +8,6 @@ import typer
 from typer import Argument
 
 from streammetrics.accumulators.mergeable import settings_of
-from streammetrics.aliases import Json
 from streammetrics.binning.bins import Bins
 from streammetrics.cli import options
 from streammetrics.cli.options import valued
@@ -20,6 +19,7 @@ from streammetrics.report.drifts import drift_between
 from streammetrics.report.findings import Findings, finite
 from streammetrics.report.gate import Requirement
 from streammetrics.report.results import parts_of
+from streammetrics.runtime.aliases import Json
 from streammetrics.tables.counts import Counts
 from streammetrics.tables.paths import STDIN, File, expand, table_files
 from streammetrics.tables.request import Request

@@ -72,7 +72,7 @@ def evaluate(
     report: options.Report = None,
 ) -> None:
     """Evaluate files of predictions."""
-    request, wishes = prepared(options.as_keywords(locals()), warn)
+    request, query = prepared(options.as_keywords(locals()), warn)
     from streammetrics.tables.evaluating import count_source
 
     sources = [given for given in (paths, labels) if given] if save or report else []
@@ -81,4 +81,4 @@ def evaluate(
     with reading_status() as progress:
         counts = count_source(request, paths, labels, progress)
     shards = {save: saving.to_bytes(counts)} if save else {}
-    raise typer.Exit(present(Results(counts, wishes), expand(paths), as_json, report, shards))
+    raise typer.Exit(present(Results(counts, query), expand(paths), as_json, report, shards))

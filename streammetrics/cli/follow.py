@@ -11,7 +11,7 @@ from typer import Argument
 from streammetrics.cli import BAD_INPUT, options
 from streammetrics.cli.options import valued
 from streammetrics.cli.serve import load_reference
-from streammetrics.report.wishes import Wishes
+from streammetrics.report.query import Query
 from streammetrics.tables.periods import Period
 from streammetrics.tables.request import Request
 
@@ -61,7 +61,7 @@ def follow(
     from streammetrics.cli.serving import Site, listen
     from streammetrics.tables.following import Follower, Shape
 
-    request, wishes = Request.of(given | {"labels": path if id else None}), Wishes.of(given)
+    request, query = Request.of(given | {"labels": path if id else None}), Query.of(given)
     seconds = _seconds(span, "--span")
     shape = Shape(
         seconds,
@@ -92,11 +92,11 @@ def follow(
         if wrong:
             raise ValueError(message)
     if label:
-        wishes.check(request.blank(), request.models, ())
-    request.thresholds = wishes.thresholds(request.from_logits)
+        query.check(request.blank(), request.models, ())
+    request.thresholds = query.thresholds(request.from_logits)
     follower = Follower(path, request, shape)
     baseline = None if reference is None else load_reference(reference)
-    site = Site({"": follower.reading}, threshold, baseline, refresh, wishes.metric, _PATIENCE)
+    site = Site({"": follower.reading}, threshold, baseline, refresh, query.metric, _PATIENCE)
 
     def run() -> None:
         try:

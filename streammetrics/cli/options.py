@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from streammetrics.aliases import Json as Options
+from streammetrics.runtime.aliases import Json as Options
 from streammetrics.tables.columns import split_names
 
 

@@ -10,8 +10,8 @@ from typer import Argument
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.cli.options import Host, Metric, Port, Refresh, Threshold, listed, valued
 from streammetrics.cli.presenting import warn
-from streammetrics.monitor.folder import FolderReader
 from streammetrics.shards import remote
+from streammetrics.snapshots.reader import FolderReader
 from streammetrics.tables import saving
 
 

@@ -18,9 +18,9 @@ from prometheus_client.registry import Collector
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.cli.latest import Latest
 from streammetrics.integrations.prometheus import MetricsCollector
-from streammetrics.monitor.fleet import Fleet
 from streammetrics.readouts import naming
 from streammetrics.report import live
+from streammetrics.snapshots.fleet import Fleet
 
 logger = logging.getLogger("streammetrics")
 

@@ -13,12 +13,12 @@ from streammetrics.accumulators.segments import Segments
 from streammetrics.cli import options
 from streammetrics.cli.files import check_outputs
 from streammetrics.cli.presenting import present, warn
-from streammetrics.monitor.folder import load_folder
-from streammetrics.monitor.snapshot_file import is_snapshot
 from streammetrics.monitor.window import Window
+from streammetrics.report.query import Query
 from streammetrics.report.results import Results
-from streammetrics.report.wishes import Wishes
 from streammetrics.shards.files import write_atomically
+from streammetrics.snapshots.reader import load_folder
+from streammetrics.snapshots.snapshot_file import is_snapshot
 from streammetrics.tables import saving
 from streammetrics.tables.counts import PERIODS, SEGMENTS, TOTAL, Counts
 from streammetrics.tables.paths import STDIN, check_distinct, expand, is_folder
@@ -48,7 +48,7 @@ def show(
     report: options.Report = None,
 ) -> None:
     """Show the metrics of shards, added up. Windows are shown as of their newest row."""
-    wishes, paths = Wishes.of(options.as_keywords(locals())), expand(shards)
+    query, paths = Query.of(options.as_keywords(locals())), expand(shards)
     counts = merged(paths, report)
     state = counts.main()
     windowed = isinstance(state.overflow if isinstance(state, Segments) else state, Window)
@@ -59,9 +59,9 @@ def show(
         "period": PERIODS in counts.cuts or windowed,
     }
     given = [scope for scope, had in scopes.items() if had]
-    for warning in wishes.check(state, counts.models, given):
+    for warning in query.check(state, counts.models, given):
         warn(warning)
-    raise typer.Exit(present(Results(counts, wishes), paths, as_json, report))
+    raise typer.Exit(present(Results(counts, query), paths, as_json, report))
 
 
 def merged(paths: list[str], output: Path | None = None) -> Counts:

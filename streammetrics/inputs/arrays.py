@@ -10,8 +10,8 @@ import numpy as np
 import numpy.ma  # Now, since Ctrl-C during an import can leave Python's import lock held.
 from numpy import ndarray
 
-from streammetrics.aliases import Array, Bools, Ints
 from streammetrics.inputs.names import is_missing
+from streammetrics.runtime.aliases import Array, Bools, Ints
 
 # An object of a library that is not imported here, which is told by its attributes.
 Foreign = Any

@@ -7,12 +7,12 @@ from time import time as clock
 
 import numpy as np
 
-from streammetrics.aliases import Array, Labels, Numbers, Times
-from streammetrics.inputs import slips
+from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import Foreign, Shape, as_array, as_numbers, columns_last, squeezed
 from streammetrics.inputs.clock import epoch_seconds
 from streammetrics.inputs.keys import segment_keys
 from streammetrics.inputs.tasks import Task
+from streammetrics.runtime.aliases import Array, Labels, Numbers, Times
 
 Block = tuple[int | slice, ...]
 
@@ -123,8 +123,8 @@ def line_up(
     check_column_order(task, y_score, "y_score")
     check_column_order(task, y_true, "y_true")
     if (label_names := _column_names(y_true)) and (score_names := _column_names(y_score)):
-        slips.check_names(task.said, label_names, score_names)
-    slips.check_indexes(task.said, y_score, y_true, sample_weight, mask)
+        ambiguity.check_names(task.said, label_names, score_names)
+    ambiguity.check_indexes(task.said, y_score, y_true, sample_weight, mask)
     given_scores = as_array(y_score, "y_score")
     if not task.labelled:
         given_labels = np.broadcast_to(False, given_scores.shape)
@@ -137,7 +137,7 @@ def line_up(
     else:
         scores = as_numbers(scores, "y_score")
     if task.labelled and not task.columns and labels.ndim > 1:
-        slips.check_class_columns(task.said, labels, scores)
+        ambiguity.check_class_columns(task.said, labels, scores)
     labels, scores = pair(labels, scores)
     batch = Batch(scores.shape[:-1], labels, scores, None, [])
     if np.ma.is_masked(given_labels) or np.ma.is_masked(given_scores):

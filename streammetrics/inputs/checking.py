@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array, Bools
 from streammetrics.inputs.arrays import as_floats, if_any, loses_digits
 from streammetrics.inputs.batch import Batch, Block
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
-from streammetrics.limits import MAX_WEIGHT
+from streammetrics.runtime.aliases import Array, Bools
+from streammetrics.runtime.limits import MAX_WEIGHT
 
 EARLIEST_TIME = -1e11
 _CLASS_DTYPES = set(map(np.dtype, (np.uint8, np.int32, np.int64)))

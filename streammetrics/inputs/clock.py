@@ -8,10 +8,10 @@ from time import time as clock
 
 import numpy as np
 
-from streammetrics.aliases import Duration, Floats, Time, Times
 from streammetrics.inputs.arrays import as_array
 from streammetrics.inputs.names import is_missing
-from streammetrics.warn import warn_caller
+from streammetrics.runtime.aliases import Duration, Floats, Time, Times
+from streammetrics.runtime.warn import warn_caller
 
 _SECOND = np.timedelta64(1, "s")
 _SHORTEST = 1e-3

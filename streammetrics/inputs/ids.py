@@ -7,9 +7,9 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array
 from streammetrics.inputs.arrays import Foreign, as_array
 from streammetrics.inputs.names import plain
+from streammetrics.runtime.aliases import Array
 
 _NO_TEXT = b"\xff"  # Starts no UTF-8.
 _ARROW_TEXT = ("string", "large_string", "binary", "large_binary")

@@ -5,9 +5,9 @@ from typing import cast
 
 import numpy as np
 
-from streammetrics.aliases import Array, Ints, Labels
 from streammetrics.inputs.arrays import Foreign, as_array, factorize
 from streammetrics.inputs.names import brief, plain
+from streammetrics.runtime.aliases import Array, Ints, Labels
 
 _PLAIN = frozenset((str, int))
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Array, Bools, Ints
 from streammetrics.inputs.arrays import factorize, if_any
 from streammetrics.inputs.names import is_missing, plain
+from streammetrics.runtime.aliases import Array, Bools, Ints
 
 UNKNOWN, IGNORED = -1, -2
 

@@ -3,14 +3,14 @@
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array
-from streammetrics.inputs import slips
+from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import if_any, in_order_of, squeezed
 from streammetrics.inputs.labels import IGNORED, UNKNOWN, Decoded, LabelRule
 from streammetrics.inputs.predictions import top_classes
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.tasks import Binary, Task
-from streammetrics.locks import cached
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.locks import cached
 
 
 class Multiclass(Task):
@@ -57,7 +57,7 @@ class Multiclass(Task):
     def predicts_classes(self, labels: Array, scores: Array) -> bool:
         if self.curves or squeezed(labels.shape) != squeezed(scores.shape):
             return False
-        if slips.has_fractions(scores):
+        if ambiguity.has_fractions(scores):
             return False
         if scores.ndim == 1 or labels.shape != scores.shape:
             return True
@@ -66,7 +66,7 @@ class Multiclass(Task):
         fitting = [
             a for a in axes if -scores.ndim <= a < scores.ndim and scores.shape[a] == self.width
         ]
-        return not any(slips.is_one_hot(labels, axis, padded=True) for axis in fitting)
+        return not any(ambiguity.is_one_hot(labels, axis, padded=True) for axis in fitting)
 
     def reduced(self, scores: Array) -> Array:
         if self.curves:

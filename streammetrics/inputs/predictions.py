@@ -3,8 +3,8 @@
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array
 from streammetrics.inputs.arrays import as_floats, in_order_of
+from streammetrics.runtime.aliases import Array
 
 _SCORES_PER_CHUNK = 1 << 20
 _LEAST_PLANE = 64

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array, Bools, Floats, Ints
 from streammetrics.inputs.arrays import stable_order
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 
 # The objects of one waiting batch take about as much memory as this many of its scores.
 PART_OVERHEAD = 32

@@ -9,7 +9,6 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from streammetrics.aliases import Json
 from streammetrics.binning.bins import Bins, default_bins, edges_from_json, edges_of, edges_to_json
 from streammetrics.binning.edges import Edges, edge_of
 from streammetrics.binning.levels import UNLIMITED, Layout, default_budget
@@ -17,8 +16,9 @@ from streammetrics.inputs import names
 from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.names import brief
 from streammetrics.inputs.tasks import Binary, Columns, Multilabel, Task, Unlabelled
-from streammetrics.limits import MAX_CELLS
-from streammetrics.locks import cached
+from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.limits import MAX_CELLS
+from streammetrics.runtime.locks import cached
 
 TASKS = {task.name: task for task in (Binary, Multiclass, Multilabel, Unlabelled)}
 _NAMED = ("columns", "pos_label", "ignore_label")

@@ -9,14 +9,14 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from streammetrics.aliases import Array
-from streammetrics.inputs import slips
+from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import columns_last, if_any, squeezed
 from streammetrics.inputs.labels import UNKNOWN, Decoded, LabelRule
 from streammetrics.inputs.names import brief, plain
 from streammetrics.inputs.rows import Rows
-from streammetrics.limits import MAX_CLASSES
-from streammetrics.locks import cached
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.limits import MAX_CLASSES
+from streammetrics.runtime.locks import cached
 
 Columns = int | Iterable[Hashable]
 
@@ -113,8 +113,8 @@ class Task:
             )
 
     @cached
-    def said(self) -> slips.Said:
-        return slips.Said()
+    def said(self) -> ambiguity.Said:
+        return ambiguity.Said()
 
     @cached
     def width(self) -> int:
@@ -198,7 +198,7 @@ class Task:
         if scores.ndim > 2 and scores.shape[-1] == width:
             return f"{expected}. For {self.noun} on the last axis, set class_axis=-1"
         if self.exclusive and labels.shape == scores.shape:
-            if not slips.has_fractions(scores):
+            if not ambiguity.has_fractions(scores):
                 return f"{expected}. For predicted classes, set curves=False"
             if width == 2:
                 return f"{expected}. For one score a row, use BinaryMetrics"
@@ -240,12 +240,12 @@ class Task:
             found = Decoded(positive, if_any(unknown), self.rule.ignored_numbers(labels))
         if wanted is not None and not found.codes.any():
             counted = labels if found.ignored is None else labels[~found.ignored]
-            slips.check_positive_label(self.said, wanted, counted)
+            ambiguity.check_positive_label(self.said, wanted, counted)
         return found
 
     def expected_label(self, given: Array) -> str:
         if self.pos_label is None:
-            return slips.binary_label_advice(given)
+            return ambiguity.binary_label_advice(given)
         return "a label that is not missing"
 
     def encode(self, rows: Rows, given_scores: Array) -> Rows:
@@ -297,7 +297,9 @@ def _pair_elements(labels: Array, scores: Array) -> tuple[Array, Array]:
     if labels.shape != scores.shape and squeezed(labels.shape) != squeezed(scores.shape):
         axis = next((a for a in (1, -1) if scores.ndim > 1 and scores.shape[a] == 2), None)
         hint = (
-            f". For two score columns, pass {slips.two_column_remedy(scores, axis)}" if axis else ""
+            f". For two score columns, pass {ambiguity.two_column_remedy(scores, axis)}"
+            if axis
+            else ""
         )
         raise _mismatch(labels, scores, f"give one score per label{hint}")
     shape = (*(labels.shape or (1,)), 1)

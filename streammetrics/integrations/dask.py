@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from streammetrics.accumulators.mergeable import Mergeable
-from streammetrics.extras import needs_extra
+from streammetrics.runtime.extras import needs_extra
 from streammetrics.tables.accumulating import Result, accumulated
 from streammetrics.tables.columns import Header
 from streammetrics.tables.counts import Counts, total_of

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from streammetrics.aliases import Array, Floats, Numbers
 from streammetrics.binning.levels import GRID
 from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.labels import IGNORED, UNKNOWN
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
-from streammetrics.limits import MAX_WEIGHT
-from streammetrics.signals import Step, in_one_step
+from streammetrics.runtime.aliases import Array, Floats, Numbers
+from streammetrics.runtime.limits import MAX_WEIGHT
+from streammetrics.runtime.signals import Step, in_one_step
 from streammetrics.stores.cells import gathered
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally

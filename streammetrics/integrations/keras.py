@@ -10,9 +10,9 @@ import numpy as np
 from streammetrics.accumulators.base import Metrics, Statistic, read
 from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.accumulators.stored import from_bytes
-from streammetrics.aliases import Json
-from streammetrics.extras import needs_extra
 from streammetrics.inputs.arrays import Foreign
+from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.extras import needs_extra
 from streammetrics.stores.tally import Tally
 
 with needs_extra("keras"):

@@ -10,16 +10,16 @@ from importlib import resources
 from typing import NamedTuple, TypeVar
 
 from streammetrics.accumulators.mergeable import Mergeable
-from streammetrics.aliases import PathLike
-from streammetrics.extras import needs_extra
 from streammetrics.integrations import series
 from streammetrics.integrations.series import Sample
-from streammetrics.monitor.fleet import Fleet
-from streammetrics.monitor.folder import FolderReader
 from streammetrics.readouts import naming
 from streammetrics.report.findings import named
 from streammetrics.report.parts import Reportable, counted_in, unfold
 from streammetrics.report.status import status
+from streammetrics.runtime.aliases import PathLike
+from streammetrics.runtime.extras import needs_extra
+from streammetrics.snapshots.fleet import Fleet
+from streammetrics.snapshots.reader import FolderReader
 
 with needs_extra("prometheus"):
     from prometheus_client.core import Metric

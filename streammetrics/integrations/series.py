@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, state_of
-from streammetrics.aliases import Json
-from streammetrics.monitor.counters import counts_of
-from streammetrics.monitor.fleet import Fleet
-from streammetrics.monitor.join import LabelJoin
-from streammetrics.monitor.pairing import COUNTERS
+from streammetrics.monitor.join.label_join import LabelJoin
+from streammetrics.monitor.join.pairing import COUNTERS
 from streammetrics.report import distances
+from streammetrics.runtime.aliases import Json
+from streammetrics.snapshots.counters import counts_of
+from streammetrics.snapshots.fleet import Fleet
 
 Labels = dict[str, str]
 

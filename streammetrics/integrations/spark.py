@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from streammetrics.accumulators.mergeable import Mergeable
-from streammetrics.extras import needs_extra
+from streammetrics.runtime.extras import needs_extra
 from streammetrics.tables.accumulating import Result, accumulated
 from streammetrics.tables.columns import Header, Place
 from streammetrics.tables.counts import Counts, total_of

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from streammetrics.accumulators.base import Metrics, Statistic, evaluated
 from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.accumulators.stored import from_bytes
-from streammetrics.aliases import Numbers
-from streammetrics.extras import needs_extra
 from streammetrics.inputs.settings import mismatch
 from streammetrics.integrations.checkpoints import padded, shard_key
 from streammetrics.readouts import naming
+from streammetrics.runtime.aliases import Numbers
+from streammetrics.runtime.extras import needs_extra
 
 with needs_extra("torch"):
     import torch

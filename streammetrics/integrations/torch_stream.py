@@ -10,10 +10,10 @@ from torch import Tensor
 
 from streammetrics.accumulators.base import Metrics
 from streammetrics.accumulators.mergeable import holder_of, settings_of, state_of
-from streammetrics.aliases import Numbers
 from streammetrics.integrations.device_batches import MOST_PARKED_SCORES, Parking
 from streammetrics.integrations.device_counts import DeviceCounts, check_shapes, real_on
-from streammetrics.signals import Step
+from streammetrics.runtime.aliases import Numbers
+from streammetrics.runtime.signals import Step
 from streammetrics.stores.state import State
 
 _MOST_FAULTS = 3

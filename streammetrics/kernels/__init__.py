@@ -8,8 +8,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from streammetrics.kernels import plain
-from streammetrics.locks import hold_across_fork
-from streammetrics.signals import off_main_thread
+from streammetrics.runtime.locks import hold_across_fork
+from streammetrics.runtime.signals import off_main_thread
 
 if TYPE_CHECKING:
     from streammetrics.kernels.argmax import (

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy import int32, int64, uint64
 
-from streammetrics.aliases import Array, Ints
 from streammetrics.kernels.policy import inline, kernel
 from streammetrics.kernels.sorting import ordinal
+from streammetrics.runtime.aliases import Array, Ints
 
 _TILE = 1024
 _ROWS_ABREAST = 64

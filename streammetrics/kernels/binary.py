@@ -3,7 +3,6 @@
 import numba
 from numpy import int64, uint32, uint64
 
-from streammetrics.aliases import Array, Bools, Floats, Ints
 from streammetrics.binning.edges import AS_SLOTS, BY_BITS
 from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
 from streammetrics.kernels.locate import (
@@ -17,7 +16,8 @@ from streammetrics.kernels.locate import (
     slot_table,
 )
 from streammetrics.kernels.policy import inline, kernel
-from streammetrics.limits import MAX_WEIGHT
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
+from streammetrics.runtime.limits import MAX_WEIGHT
 
 _AHEAD = 1024
 

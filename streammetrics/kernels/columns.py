@@ -2,10 +2,10 @@
 
 from numpy import uint64
 
-from streammetrics.aliases import Array
 from streammetrics.kernels.intrinsics import prefetch
 from streammetrics.kernels.locate import locate
 from streammetrics.kernels.policy import inline, kernel
+from streammetrics.runtime.aliases import Array
 
 # Counts are added a few columns at a time, so that the bins they keep hitting stay in the cache.
 _TILE = 4

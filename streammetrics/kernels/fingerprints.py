@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import uint64
 
-from streammetrics.aliases import Array, Bools, Ints
 from streammetrics.kernels.policy import inline, kernel
+from streammetrics.runtime.aliases import Array, Bools, Ints
 
 _State = tuple[int, int, int, int]
 

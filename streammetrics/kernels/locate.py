@@ -4,12 +4,12 @@ import numba
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from streammetrics.aliases import Array
 from streammetrics.binning.edges import AS_SLOTS, BY_BITS, BY_SPACING, PLAN_HEADER, PLAN_SLOTS
 from streammetrics.binning.grid import KEY_BIAS
 from streammetrics.binning.slots import EXTRA_BITS, FAR_SCALE, NEAR_SCALE
 from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
 from streammetrics.kernels.policy import inline, kernel
+from streammetrics.runtime.aliases import Array
 
 # Up to here, comparing with every cut is faster than searching them.
 FEW_CUTS = 32

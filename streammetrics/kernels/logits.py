@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streammetrics.aliases import Array
 from streammetrics.kernels.policy import kernel
+from streammetrics.runtime.aliases import Array
 
 
 @kernel

@@ -8,10 +8,10 @@ import numba
 import numpy as np
 from numpy import uint32, uint64
 
-from streammetrics.aliases import Array, Bools, Floats, Ints
 from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
 from streammetrics.kernels.policy import inline, kernel
 from streammetrics.kernels.sorting import ordinal
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 
 _PROBES = 6
 _SCATTER = 0x9E3779B1

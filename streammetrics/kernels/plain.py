@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streammetrics.aliases import Array, Floats, Ints
+from streammetrics.runtime.aliases import Array, Floats, Ints
 
 EXACT_TERMS = 4
 

@@ -16,8 +16,8 @@ from numba.core.caching import FunctionCache
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 
-from streammetrics.locks import hold_across_fork
-from streammetrics.signals import off_main_thread
+from streammetrics.runtime.locks import hold_across_fork
+from streammetrics.runtime.signals import off_main_thread
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
@@ -25,7 +25,7 @@ hold_across_fork(global_compiler_lock)
 
 # Numba watches only a kernel's own file, but helpers and constants are compiled into it too.
 _PACKAGE = Path(__file__).parent.parent
-_SOURCES = ("kernels/*.py", "binning/*.py", "limits.py")
+_SOURCES = ("kernels/*.py", "binning/*.py", "runtime/limits.py")
 _SOURCE_DIGEST = hashlib.sha256(
     b"".join(path.read_bytes() for glob in _SOURCES for path in sorted(_PACKAGE.glob(glob)))
 ).hexdigest()

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from numpy import uint64
 
-from streammetrics.aliases import Array, Floats, Ints
 from streammetrics.kernels.plain import EXACT_TERMS
 from streammetrics.kernels.policy import inline, kernel, reordered
+from streammetrics.runtime.aliases import Array, Floats, Ints
 
 _RUN = 32
 

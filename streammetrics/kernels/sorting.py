@@ -9,9 +9,9 @@ from itertools import accumulate
 import numpy as np
 from numpy import int32, int64, uint64
 
-from streammetrics.aliases import Array, Bools, Ints
 from streammetrics.kernels.policy import inline, kernel
-from streammetrics.threads import on_threads, threads_for
+from streammetrics.runtime.aliases import Array, Bools, Ints
+from streammetrics.runtime.threads import on_threads, threads_for
 
 _SCORES_PER_THREAD = 1 << 18
 _SAMPLE = 1024

@@ -12,10 +12,10 @@ A table is a tuple of six arrays:
 import numpy as np
 from numpy import uint64
 
-from streammetrics.aliases import Array, Floats, Ints
 from streammetrics.kernels.intrinsics import prefetch
 from streammetrics.kernels.policy import inline, lean_kernel
-from streammetrics.limits import WAITING_BLOCK as _BLOCK
+from streammetrics.runtime.aliases import Array, Floats, Ints
+from streammetrics.runtime.limits import WAITING_BLOCK as _BLOCK
 
 Table = tuple[Array, Floats, Array, Array, Floats, Ints]
 

@@ -1,1 +1,1 @@
-"""Watching live traffic: windows, decay, late labels, drift and snapshots."""
+"""Watching live traffic: windows, decay, drift and late labels."""

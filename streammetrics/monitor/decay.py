@@ -5,10 +5,10 @@ from time import time as clock
 from typing import cast
 
 from streammetrics.accumulators.mergeable import part_of, settings_of, state_of
-from streammetrics.aliases import Duration, Time
 from streammetrics.inputs.clock import duration, moment
-from streammetrics.monitor.fading import Fading
 from streammetrics.monitor.timed import Template, Timed, check_template
+from streammetrics.runtime.aliases import Duration, Time
+from streammetrics.stores.decayed import Decayed
 from streammetrics.stores.tally import Tally
 
 _LONGEST_LOOK_BACK = 32
@@ -33,17 +33,17 @@ class Decay(Timed[Template], stored_as="decay"):
     def __init__(self, template: Template, half_life: Duration = 600) -> None:
         seconds = duration(half_life, "half_life")
         check_template(template, "Decay")
-        super().__init__(Fading(Tally.empty(settings_of(template)), seconds), template)
+        super().__init__(Decayed(Tally.empty(settings_of(template)), seconds), template)
 
     @property
     def half_life(self) -> float:
         """The seconds in which a row's weight halves."""
-        return cast(Fading, state_of(self)).half_life
+        return cast(Decayed, state_of(self)).half_life
 
     def view(self, now: Time | None = None) -> Template:
         """Return an accumulator of the rows with their weights at `now` (default: the clock)."""
         seconds = clock() if now is None else moment(now, "now")
-        whole = cast(Fading, state_of(self))
+        whole = cast(Decayed, state_of(self))
         state = whole.split_at(max(seconds, clock()) + whole.tolerance)
         age = float(state.half_lives_into_era(seconds)) if state.newest > -math.inf else 0.0
         if age < -_LONGEST_LOOK_BACK:

@@ -6,8 +6,8 @@ from typing import Generic, TypeVar
 
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, lined_up, state_of, took_one
-from streammetrics.aliases import Labels, Numbers, Time, Times
-from streammetrics.inputs.slips import check_indexes
+from streammetrics.inputs.ambiguity import check_indexes
+from streammetrics.runtime.aliases import Labels, Numbers, Time, Times
 
 Template = TypeVar("Template", bound=Accumulator)
 

@@ -4,10 +4,10 @@ from time import time as clock
 from typing import cast
 
 from streammetrics.accumulators.mergeable import part_of, settings_of, state_of
-from streammetrics.aliases import Duration, Time
 from streammetrics.inputs.clock import moment
-from streammetrics.monitor.steps import Steps, Timing
 from streammetrics.monitor.timed import Template, Timed, check_template
+from streammetrics.runtime.aliases import Duration, Time
+from streammetrics.stores.steps import Steps, Timing
 
 
 class Window(Timed[Template], stored_as="window"):

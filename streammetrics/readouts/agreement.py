@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Array, Floats, Ints
 from streammetrics.readouts.confusion import ratio
+from streammetrics.runtime.aliases import Array, Floats, Ints
 
 
 class Pairs(NamedTuple):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Array, Floats
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.histogram import Histogram
+from streammetrics.runtime.aliases import Array, Floats
 
 # Real models overshoot 1 by rounding. A score further out than this is not a probability.
 _OVERSHOOT = 1e-3

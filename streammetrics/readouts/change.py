@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Bools, Floats, Ints
 from streammetrics.readouts import intervals
 from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.drift import SIGNIFICANT, rows_at_least
 from streammetrics.readouts.ranking import rank_sums
+from streammetrics.runtime.aliases import Bools, Floats, Ints
 from streammetrics.stores.store import Store, total_of
 from streammetrics.stores.tally import Tally
 

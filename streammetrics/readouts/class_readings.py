@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streammetrics.aliases import Array, Bools
-from streammetrics.locks import cached
 from streammetrics.readouts import agreement, calibration, ranking
 from streammetrics.readouts.confusion import Confusion, ratio
 from streammetrics.readouts.histogram import histograms
 from streammetrics.readouts.ranking import Bounded
 from streammetrics.readouts.reading import Average, PerClass, Reading
+from streammetrics.runtime.aliases import Array, Bools
+from streammetrics.runtime.locks import cached
 from streammetrics.stores.cells import Cells, gathered, wide
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Array, Floats
 from streammetrics.readouts.confusion import Confusion, ratio
 from streammetrics.readouts.histogram import Histogram
+from streammetrics.runtime.aliases import Array, Floats
 
 
 class RocCurve(NamedTuple):

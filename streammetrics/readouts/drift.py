@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streammetrics.aliases import Array, Floats
 from streammetrics.readouts.confusion import Amount, ratio
+from streammetrics.runtime.aliases import Array, Floats
 
 # Keeps PSI finite when a decile is empty.
 _LEAST_SHARE = 1e-4

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.aliases import Array, Floats, Ints
 from streammetrics.binning.edges import edge_of
 from streammetrics.binning.ordinals import INFINITY, to_ordinals, to_scores
+from streammetrics.runtime.aliases import Array, Floats, Ints
 from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 

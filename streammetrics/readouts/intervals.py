@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Floats
+from streammetrics.runtime.aliases import Floats
 from streammetrics.stores.cells import Cells, wide
 from streammetrics.stores.store import Store
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streammetrics.aliases import Floats
 from streammetrics.readouts.confusion import LOWER_IS_BETTER, RATES, Confusion, point_at, ratio
 from streammetrics.readouts.curves import all_points, cumulative
 from streammetrics.readouts.histogram import Histogram
+from streammetrics.runtime.aliases import Floats
 
 Objective = Callable[[Confusion], ArrayLike]
 

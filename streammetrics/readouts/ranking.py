@@ -6,8 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Floats
 from streammetrics.readouts.confusion import ratio
+from streammetrics.runtime.aliases import Floats
 from streammetrics.stores.store import Store
 
 # Covers the rounding in these sums, and in an exact computation that is compared with them.

@@ -6,13 +6,13 @@ from typing import Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streammetrics.aliases import Array, Floats, Json
-from streammetrics.locks import cached
 from streammetrics.readouts import calibration, intervals, ranking
 from streammetrics.readouts.calibration import Forecasts
 from streammetrics.readouts.confusion import Confusion
 from streammetrics.readouts.histogram import Cut, Histogram, extremes, histograms
 from streammetrics.readouts.ranking import Bounded
+from streammetrics.runtime.aliases import Array, Floats, Json
+from streammetrics.runtime.locks import cached
 from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from streammetrics.aliases import Floats
-from streammetrics.warn import warn_caller
+from streammetrics.runtime.aliases import Floats
+from streammetrics.runtime.warn import warn_caller
 
 WIDE = 0.01
 REMEDY = (

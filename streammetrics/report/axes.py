@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from streammetrics.aliases import Floats
-from streammetrics.extras import needs_extra
 from streammetrics.inputs.names import printable
 from streammetrics.report.shapes import ScoreAxis
+from streammetrics.runtime.aliases import Floats
+from streammetrics.runtime.extras import needs_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,14 +8,14 @@ import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.mergeable import Mergeable, like, state_of
-from streammetrics.aliases import Json
-from streammetrics.locks import cached
-from streammetrics.monitor.fading import Fading
-from streammetrics.monitor.steps import Steps
 from streammetrics.readouts import change
 from streammetrics.readouts.drift import drifted
 from streammetrics.report import distances
 from streammetrics.report.parts import view_of
+from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.locks import cached
+from streammetrics.stores.decayed import Decayed
+from streammetrics.stores.steps import Steps
 from streammetrics.stores.tally import Tally
 
 SCOPES = ("window", "latest")
@@ -69,7 +69,7 @@ class Stream:
             self._first_latest = int(np.searchsorted(steps, frame.latest.start))
         else:
             self._steps, self._first_latest = [tally_of(view_of(part, now))], 0
-        if isinstance(state, Fading):
+        if isinstance(state, Decayed):
             self._heaviest = state.heaviest_at(now)
 
     @cached

@@ -5,11 +5,11 @@ import numpy as np
 from streammetrics.accumulators.base import look
 from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
-from streammetrics.aliases import Array, Ints, Json
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.catalog import BOUNDED
 from streammetrics.report.findings import Findings
 from streammetrics.report.shapes import Matrix
+from streammetrics.runtime.aliases import Array, Ints, Json
 
 _MOST_MISTAKES = 5
 

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from streammetrics.accumulators.base import Accumulator, look, tally_of
 from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
-from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.drift import LARGE_PSI
@@ -21,6 +20,7 @@ from streammetrics.report.findings import Findings, finite, sliced
 from streammetrics.report.parts import Parts
 from streammetrics.report.series import series
 from streammetrics.report.verdicts import title_of
+from streammetrics.runtime.aliases import Json
 
 _WEAKEST = 20
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from streammetrics.accumulators.base import tally_of
 from streammetrics.accumulators.comparing import left_out
-from streammetrics.aliases import Floats
 from streammetrics.readouts import intervals, naming
 from streammetrics.readouts.catalog import BOUNDED
 from streammetrics.readouts.ranking import Bounded
@@ -15,6 +14,7 @@ from streammetrics.readouts.reading import Reading
 from streammetrics.report.findings import Findings
 from streammetrics.report.parts import Parts
 from streammetrics.report.uncertainty import LEVEL, enough, figures, has_interval
+from streammetrics.runtime.aliases import Floats
 
 UNDECIDED = "not shown to differ"
 

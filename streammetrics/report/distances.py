@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from streammetrics.accumulators.base import Accumulator
-from streammetrics.aliases import Json
-from streammetrics.monitor.unlabelled import bounded_drift
+from streammetrics.monitor.drift import bounded_drift
 from streammetrics.readouts.drift import least
+from streammetrics.runtime.aliases import Json
 
 FIGURES = ("psi", "ks", "ks_high", "jensen_shannon", "p_value")
 

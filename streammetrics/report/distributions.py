@@ -6,11 +6,11 @@ import numpy as np
 
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import settings_of
-from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
 from streammetrics.report import history
 from streammetrics.report.parts import Parts, as_text
 from streammetrics.report.shapes import ScoreAxis, columns_of
+from streammetrics.runtime.aliases import Json
 
 _MOST_CLASSES = 100
 _MOST_SEGMENTS = 1000

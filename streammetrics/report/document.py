@@ -5,9 +5,9 @@ import gzip
 import json
 from importlib.resources import files
 
-from streammetrics.aliases import Json
-from streammetrics.extras import needs_extra
 from streammetrics.inputs.names import printable
+from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.extras import needs_extra
 
 _STYLES = ("theme", "layout", "answer", "controls", "tables", "live", "print")
 

@@ -11,14 +11,14 @@ from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.per_class import PerClassMetrics
-from streammetrics.aliases import Floats, Json
 from streammetrics.inputs.settings import Settings
-from streammetrics.monitor.unlabelled import Calibration
+from streammetrics.monitor.drift import Calibration
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.histogram import Cut, histograms
 from streammetrics.report.changes import SCOPES, Stream
 from streammetrics.report.findings import SCORE_ENDS, by_class, headlines, named
 from streammetrics.report.parts import as_text
+from streammetrics.runtime.aliases import Floats, Json
 
 _ESTIMATED = ("roc_auc", "average_precision", "precision", "recall", "f1", "prevalence")
 

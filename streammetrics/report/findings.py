@@ -14,7 +14,6 @@ from streammetrics.accumulators.base import Accumulator, Metrics, look
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import merge, settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
-from streammetrics.aliases import Json
 from streammetrics.readouts import catalog, intervals, naming
 from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.readouts.confusion import Confusion
@@ -23,6 +22,7 @@ from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.warning import WIDE
 from streammetrics.report import distances, uncertainty
 from streammetrics.report.parts import Parts, as_text
+from streammetrics.runtime.aliases import Json
 from streammetrics.stores.tally import Tally
 
 Findings = Json

@@ -30,7 +30,7 @@ def as_table(results: Results) -> pa.Table:
 
 def _rows(results: Results, model: str) -> Iterator[Findings]:
     parts, found = results.parts[model], results.found[model]
-    wishes, by = results.wishes, results.counts.by
+    query, by = results.query, results.counts.by
     keys = dict(zip((name for name, _ in parts.segments), parts.keys, strict=True))
 
     def row(segment: str | None, start: float | None, figures: Findings) -> Findings:
@@ -40,16 +40,16 @@ def _rows(results: Results, model: str) -> Iterator[Findings]:
         flat |= {f"by {name}": value for name, value in zip(by, values, strict=False)}
         period = None if start is None else _EPOCH + datetime.timedelta(seconds=start)
         numbers = {
-            k: v for k, v in figures.items() if isinstance(v, int | float) or k in wishes.asked
+            k: v for k, v in figures.items() if isinstance(v, int | float) or k in query.asked
         }
         for name, ends in figures["intervals"].items():
             low, high = ends or (float("nan"),) * 2
             numbers |= {f"{name}.low": low, f"{name}.high": high}
         return flat | {"period": period} | numbers
 
-    usual = sliced(parts.total, wishes.threshold, wishes.asked)
+    usual = sliced(parts.total, query.threshold, query.asked)
     ranges = {
-        k: v for k, v in found["intervals"].items() if k in usual["intervals"] or k in wishes.ranged
+        k: v for k, v in found["intervals"].items() if k in usual["intervals"] or k in query.ranged
     }
     total = usual | {key: found[key] for key in usual if key in found} | {"intervals": ranges}
     yield row(None, None, total)
@@ -60,5 +60,5 @@ def _rows(results: Results, model: str) -> Iterator[Findings]:
         for start, part in parts.segment_periods.get(segment, ()):
             buckets = () if parts.cluster else None
             yield row(
-                segment, start, sliced(part, wishes.threshold, wishes.asked, wishes.ranged, buckets)
+                segment, start, sliced(part, query.threshold, query.asked, query.ranged, buckets)
             )

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.mergeable import like, settings_of
-from streammetrics.aliases import Json
 from streammetrics.readouts.drift import drifted
 from streammetrics.report import distances
 from streammetrics.report.parts import Parts, Periods
+from streammetrics.runtime.aliases import Json
 
 _SLACK = 1e-3  # Seconds; the ends of short steps are rounded.
 

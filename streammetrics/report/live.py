@@ -8,10 +8,8 @@ from urllib.parse import parse_qs
 
 from streammetrics.accumulators.mergeable import Mergeable, settings_of, state_of
 from streammetrics.accumulators.segments import Segments
-from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
 from streammetrics.monitor.decay import Decay
-from streammetrics.monitor.fleet import Fleet
 from streammetrics.monitor.window import Window
 from streammetrics.report import contents, history
 from streammetrics.report.distributions import distributions
@@ -19,6 +17,8 @@ from streammetrics.report.document import as_json, document
 from streammetrics.report.findings import Findings, describe
 from streammetrics.report.parts import Parts, Reportable, counted_in, unfold
 from streammetrics.report.status import status
+from streammetrics.runtime.aliases import Json
+from streammetrics.snapshots.fleet import Fleet
 
 _ROOM = contents.Room(counts=120_000, periods=600)
 _MOST_HELD = 50

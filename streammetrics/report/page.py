@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from streammetrics.aliases import Json, PathLike
 from streammetrics.inputs.names import printable
 from streammetrics.report import contents, history
 from streammetrics.report.document import document
@@ -10,6 +9,7 @@ from streammetrics.report.findings import Findings, describe
 from streammetrics.report.gate import misses_in
 from streammetrics.report.parts import Parts, Reportable, unfold
 from streammetrics.report.verdicts import verdicts
+from streammetrics.runtime.aliases import Json, PathLike
 from streammetrics.shards import files
 
 _ROOM = contents.Room(counts=800_000, periods=3000)

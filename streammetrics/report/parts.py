@@ -10,7 +10,7 @@ import numpy as np
 from streammetrics.accumulators.base import Accumulator, quiet
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.accumulators.segments import Segments
-from streammetrics.monitor.join import LabelJoin
+from streammetrics.monitor.join.label_join import LabelJoin
 from streammetrics.monitor.timed import Timed
 from streammetrics.monitor.window import Window
 from streammetrics.stores.tally import Tally

@@ -17,7 +17,7 @@ from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.per_class import PerClassMetrics
 from streammetrics.accumulators.summary import number
 from streammetrics.inputs.tasks import Binary
-from streammetrics.monitor.unlabelled import ScoreHistogram
+from streammetrics.monitor.drift import ScoreHistogram
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.report import shapes

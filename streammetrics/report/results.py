@@ -13,7 +13,7 @@ from streammetrics.report.differences import differences
 from streammetrics.report.findings import Findings, describe, finite
 from streammetrics.report.page import render
 from streammetrics.report.parts import Parts, Place, unfold
-from streammetrics.report.wishes import Wishes
+from streammetrics.report.query import Query
 from streammetrics.stores.tally import Tally
 from streammetrics.tables.counts import PAIRED, PERIODS, SEGMENT_PERIODS, SEGMENTS, TOTAL, Counts
 from streammetrics.tables.periods import Period
@@ -28,21 +28,20 @@ _JOIN_NOTES = {
 
 
 class Results:
-    def __init__(self, counts: Counts, wishes: Wishes) -> None:
-        self.counts, self.wishes = counts, wishes
+    def __init__(self, counts: Counts, query: Query) -> None:
+        self.counts, self.query = counts, query
         self.parts = {model: parts_of(counts, model) for model in counts.models}
-        threshold, asked = wishes.threshold, wishes.asked
+        threshold, asked = query.threshold, query.asked
         facts: Findings = {"ignored": counts.ignored}
         facts |= {"join": counts.join} if counts.join else {}
         self.found: dict[str, Findings] = {
-            model: describe(parts, threshold, wishes.search, asked=asked, ranged=wishes.ranged)
+            model: describe(parts, threshold, query.search, asked=asked, ranged=query.ranged)
             | facts
             for model, parts in self.parts.items()
         }
         self.differences = differences(self.parts, threshold, asked)
         self.requirements = [
-            test.judged(self.found, self.differences, wishes.min_rows)
-            for test in wishes.requirements
+            test.judged(self.found, self.differences, query.min_rows) for test in query.requirements
         ]
 
     def to_json(self) -> Findings:

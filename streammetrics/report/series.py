@@ -8,14 +8,14 @@ import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.mergeable import settings_of
-from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.readouts.histogram import Cut, Histogram
 from streammetrics.report import shapes
 from streammetrics.report.findings import Findings
 from streammetrics.report.parts import as_text
-from streammetrics.report.stops import affordable, stops, with_stops_at
+from streammetrics.report.thresholds import affordable, stops, with_stops_at
+from streammetrics.runtime.aliases import Json
 
 _MOST_SERIES = 1000
 _MOST_STOPS = 70_000

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, look
-from streammetrics.aliases import Array, Floats, Ints
 from streammetrics.readouts import calibration
 from streammetrics.readouts.agreement import Pairs
 from streammetrics.readouts.calibration import holds_probabilities, midpoints
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.curves import cumulative
 from streammetrics.readouts.histogram import Histogram, histograms
+from streammetrics.runtime.aliases import Array, Floats, Ints
 
 RARE = 0.01
 BARS = 51

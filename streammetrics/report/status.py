@@ -7,16 +7,16 @@ from typing import NamedTuple, Self
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import Mergeable, settings_of, state_of
 from streammetrics.accumulators.segments import Segments
-from streammetrics.aliases import Json
 from streammetrics.inputs.names import sort_key
-from streammetrics.monitor.join import LabelJoin
+from streammetrics.monitor.drift import bounded_drift
+from streammetrics.monitor.join.label_join import LabelJoin
 from streammetrics.monitor.timed import Timed
-from streammetrics.monitor.unlabelled import bounded_drift
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.report.changes import SCOPES, Frame, Stream
 from streammetrics.report.figures import Reader, calibrated
 from streammetrics.report.findings import details
 from streammetrics.report.parts import Reportable, as_text, counted_in, view_of
+from streammetrics.runtime.aliases import Json
 
 # One score for this many rows is a fault where scores used to vary as much.
 _ROWS_OF_ONE_SCORE = 30

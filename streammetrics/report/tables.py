@@ -98,8 +98,8 @@ def _search(models: dict[str, Findings]) -> Iterator[Table]:
         return
     metric, *limits = first["search"].values()
     named = zip(("precision", "recall"), limits, strict=True)
-    wishes = [f"{name} >= {limit:g}" for name, limit in named if limit is not None]
-    title = f"Best {metric}" + (f" with {' and '.join(wishes)}" if wishes else "")
+    floors = [f"{name} >= {limit:g}" for name, limit in named if limit is not None]
+    title = f"Best {metric}" + (f" with {' and '.join(floors)}" if floors else "")
     found = [(row["name"], row) for row in first.get("classes", [])] or models.items()
     rows: list[tuple[str, Findings]] = [
         (name, row["best"]) if row["best"] else (f"{name}: no threshold qualifies".lstrip(": "), {})

@@ -9,11 +9,11 @@ import numpy as np
 
 from streammetrics.accumulators.comparing import left_out
 from streammetrics.accumulators.multiclass import resampled_matrices
-from streammetrics.aliases import Floats
 from streammetrics.readouts import intervals, naming, resampling
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.reading import Reading
+from streammetrics.runtime.aliases import Floats
 from streammetrics.stores.tally import Tally
 
 LEVEL = 0.95

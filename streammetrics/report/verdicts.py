@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from streammetrics.aliases import Json
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.report.differences import UNDECIDED
 from streammetrics.report.findings import Findings
+from streammetrics.runtime.aliases import Json
 
 _PAIRED = "Paired on the same rows"
 _UNPAIRED = (

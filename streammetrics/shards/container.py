@@ -13,8 +13,8 @@ from typing import IO
 
 import numpy as np
 
-from streammetrics.aliases import Array, Json
-from streammetrics.limits import MAX_FILE_BYTES
+from streammetrics.runtime.aliases import Array, Json
+from streammetrics.runtime.limits import MAX_FILE_BYTES
 
 FORMAT = "streammetrics"
 FORMAT_VERSION = 2

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from streammetrics.aliases import PathLike
+from streammetrics.runtime.aliases import PathLike
 from streammetrics.shards import remote
 
 

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streammetrics.aliases import Array, Ints
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.binning.ordinals import INFINITY
 from streammetrics.inputs.settings import Settings
+from streammetrics.runtime.aliases import Array, Ints
 from streammetrics.shards import records
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.state import require

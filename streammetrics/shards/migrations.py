@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streammetrics.aliases import Json
 from streammetrics.binning.bins import default_bins, edges_from_json, edges_of
 from streammetrics.binning.levels import GRID
+from streammetrics.runtime.aliases import Json
 from streammetrics.shards.container import Arrays
 
 

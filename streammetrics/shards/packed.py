@@ -13,10 +13,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from streammetrics.aliases import Array, Json
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.inputs.settings import Settings
-from streammetrics.limits import check_rows
+from streammetrics.runtime.aliases import Array, Json
+from streammetrics.runtime.limits import check_rows
 from streammetrics.shards import records
 from streammetrics.shards.container import Arrays
 from streammetrics.shards.flat import Extents, one_column_entries

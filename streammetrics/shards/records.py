@@ -7,11 +7,11 @@ from collections import defaultdict
 
 import numpy as np
 
-from streammetrics.aliases import Array, Ints, Json
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.binning.ordinals import INFINITY
 from streammetrics.inputs.settings import Settings
-from streammetrics.limits import MAX_ROWS, MAX_WEIGHT, check_rows
+from streammetrics.runtime.aliases import Array, Ints, Json
+from streammetrics.runtime.limits import MAX_ROWS, MAX_WEIGHT, check_rows
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.cells import Cells, gathered, narrowed, one_column, wide
 from streammetrics.stores.state import State, require

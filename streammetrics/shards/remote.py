@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from streammetrics.aliases import PathLike
-from streammetrics.extras import needs_extra
+from streammetrics.runtime.aliases import PathLike
+from streammetrics.runtime.extras import needs_extra
 
 if TYPE_CHECKING:
     from fsspec import AbstractFileSystem

@@ -1,1 +1,1 @@
-"""Counts per cell: adding, merging and coarsening them."""
+"""Every state: counts per cell, by step, by age and by key, and the rows that wait for them."""

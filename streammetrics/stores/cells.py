@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from streammetrics.aliases import Array, Bools, Floats, Ints
 from streammetrics.inputs.arrays import stable_order
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 
 Counts = tuple[Array, ...]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array, Bools, Floats
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.rows import Rows
+from streammetrics.runtime.aliases import Array, Bools, Floats
 from streammetrics.stores.cells import (
     Cells,
     gathered_rows,

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.inputs.rows import Rows
-from streammetrics.signals import Step
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.signals import Step
 from streammetrics.stores.cells import Cells, Counts, dtype_for, from_arrays, largest
 from streammetrics.stores.store import Ranked, Store
 

@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array
 from streammetrics.inputs.rows import Rows
-from streammetrics.limits import MAX_ROWS, check_rows
-from streammetrics.signals import Step, in_one_step
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.limits import MAX_ROWS, check_rows
+from streammetrics.runtime.signals import Step, in_one_step
 from streammetrics.stores.cells import from_arrays, one_column
 from streammetrics.stores.dense import ROOM, DenseStore
 from streammetrics.stores.store import Store

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array, Bools, Floats, Ints
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 from streammetrics.stores.cells import Cells, dtype_for, gathered, largest, wide
 from streammetrics.stores.store import Store
 

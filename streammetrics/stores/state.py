@@ -8,10 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from streammetrics.aliases import Json
 from streammetrics.binning.levels import Layout
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings, mismatch
+from streammetrics.runtime.aliases import Json
 
 if TYPE_CHECKING:
     from streammetrics.stores.tally import Tally

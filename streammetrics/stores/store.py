@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streammetrics.aliases import Array, Ints
 from streammetrics.binning.levels import GRID, Layout
+from streammetrics.runtime.aliases import Array, Ints
 from streammetrics.stores.cells import Cells, no_cells, summed
 
 _CELLS_PER_GROUP = 1 << 18

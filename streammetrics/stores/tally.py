@@ -6,11 +6,11 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
-from streammetrics.aliases import Array, Ints, Json
 from streammetrics.binning.levels import GRID, UNLIMITED, Layout, default_budget
 from streammetrics.inputs.rows import PART_OVERHEAD, Rows, joined
 from streammetrics.inputs.settings import TASKS, Settings
-from streammetrics.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores, check_rows
+from streammetrics.runtime.aliases import Array, Ints, Json
+from streammetrics.runtime.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores, check_rows
 from streammetrics.stores.cells import (
     Cells,
     from_arrays,

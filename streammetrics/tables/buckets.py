@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streammetrics.aliases import Array
+from streammetrics.runtime.aliases import Array
 from streammetrics.tables.counts import BUCKETS
 from streammetrics.tables.parsing import Fields, some_rows
 from streammetrics.tables.request import Request

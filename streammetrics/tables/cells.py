@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 from pyarrow import compute
 
-from streammetrics.aliases import Array, Bools
+from streammetrics.runtime.aliases import Array, Bools
 
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 

@@ -8,13 +8,13 @@ import numpy as np
 
 from streammetrics.accumulators.base import Metrics
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, like, lined_up, state_of
-from streammetrics.accumulators.parts import Parts
 from streammetrics.accumulators.segments import Segments
-from streammetrics.aliases import Array
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.checking import checked_rows
-from streammetrics.limits import MAX_SEGMENTS, check_rows
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.limits import MAX_SEGMENTS, check_rows
 from streammetrics.stores.cells import narrowed
+from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
@@ -225,12 +225,14 @@ def as_asked(request: Request, state: Mergeable, unreadable: int) -> Mergeable:
     on_invalid = "skip" if request.skip_invalid else "raise"
     held = held.retuned(dataclasses.replace(held.settings, task=task, on_invalid=on_invalid))
     if request.positives:
-        held = held.mapped(_as_rows) if isinstance(held, Parts) else _as_rows(held)
+        held = held.mapped(_as_rows) if isinstance(held, Segmented) else _as_rows(held)
     if unreadable:
         extra = Tally.empty(held.settings)
         extra.skipped = unreadable
         held = (
-            held.with_overflow(held.overflow + extra) if isinstance(held, Parts) else held + extra
+            held.with_overflow(held.overflow + extra)
+            if isinstance(held, Segmented)
+            else held + extra
         )
     return like(None, held)
 

@@ -13,12 +13,12 @@ import pyarrow as pa
 from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
-from streammetrics.aliases import Bools, Ints
+from streammetrics.runtime.aliases import Bools, Ints
+from streammetrics.runtime.threads import usable_threads
 from streammetrics.tables.columns import Block, Wanted
 from streammetrics.tables.layout import Layout, named_layout, numbered_layout, rows_in
 from streammetrics.tables.nested import check_leads_in, picked
 from streammetrics.tables.quoting import QuoteError, Quoting
-from streammetrics.threads import usable_threads
 
 _BLOCK_BYTES = 1 << 22
 _MOST_THREADS = 4

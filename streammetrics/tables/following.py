@@ -12,13 +12,13 @@ from streammetrics import kernels
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import Mergeable, like, settings_of
 from streammetrics.accumulators.segments import Segments
-from streammetrics.aliases import Array, Json
 from streammetrics.inputs.labels import IGNORED, UNKNOWN
 from streammetrics.inputs.settings import Settings, configure
 from streammetrics.inputs.tasks import Binary, Unlabelled
-from streammetrics.monitor.fleet import Fleet
-from streammetrics.monitor.join import LabelJoin
+from streammetrics.monitor.join.label_join import LabelJoin
 from streammetrics.monitor.window import Window
+from streammetrics.runtime.aliases import Array, Json
+from streammetrics.snapshots.fleet import Fleet
 from streammetrics.stores.tally import Tally
 from streammetrics.tables.labels import check_positive_occurred
 from streammetrics.tables.log_lines import LogLines

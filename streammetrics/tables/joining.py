@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from streammetrics.aliases import Array
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.threads import usable_threads
 from streammetrics.tables.columns import Block, Wanted, split_names
 from streammetrics.tables.evaluating import Evaluator, Table
 from streammetrics.tables.keys import joined_ids
 from streammetrics.tables.parsing import Fields, some_rows
-from streammetrics.threads import usable_threads
 
 _MEMORY = "700MB"
 _ROWS_PER_PART = 7_000_000

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streammetrics.aliases import Array, Ints
 from streammetrics.inputs.arrays import factorize, if_any
 from streammetrics.inputs.names import plain
+from streammetrics.runtime.aliases import Array, Ints
 from streammetrics.tables.bands import band_names
 from streammetrics.tables.cells import MISSING, Parsed, as_text, by_distinct, coded
 from streammetrics.tables.counts import BUCKETS

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streammetrics.aliases import Array, Bools, Floats, Ints, Json
 from streammetrics.inputs.labels import UNKNOWN
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints, Json
 from streammetrics.tables.cells import MISSING, as_text
 from streammetrics.tables.columns import Block, Wanted, split_names
 from streammetrics.tables.keys import crossed, joined_ids

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streammetrics.limits import MAX_CLASSES
+from streammetrics.runtime.limits import MAX_CLASSES
 from streammetrics.tables.columns import Header, MissingColumnError, Place, Steps
 
 # Numbers stay as they are written, so that every format goes through the same rules.

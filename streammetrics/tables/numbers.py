@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streammetrics.aliases import Array
+from streammetrics.runtime.aliases import Array
 from streammetrics.tables.cells import AmbiguousCellError, as_text, is_number, where
 
 _NUMBER = r"(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)$"

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from streammetrics.accumulators.mergeable import settings_of
-from streammetrics.aliases import Array, Bools
-from streammetrics.inputs import slips
+from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import as_array, if_any
 from streammetrics.inputs.labels import IGNORED
-from streammetrics.limits import MAX_WEIGHT
+from streammetrics.runtime.aliases import Array, Bools
+from streammetrics.runtime.limits import MAX_WEIGHT
 from streammetrics.tables.cells import AmbiguousCellError, Parsed
 from streammetrics.tables.columns import Block, normalised, split_names
 from streammetrics.tables.keys import Keys, cluster_buckets
@@ -137,7 +137,7 @@ class Parser:
             )
         if lists is not None and task and list_length(lists) == 2:
             pairs = numbers(flattened(lists, 2)).reshape(-1, 2)  # (negative, positive)
-            slips.check_second_column(task.said, pairs)
+            ambiguity.check_second_column(task.said, pairs)
             return Parsed(pairs[:, 1])
         if lists is not None and list_length(lists) > 1:
             raise ValueError(

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import IO, NamedTuple
 from urllib.parse import unquote
 
-from streammetrics.aliases import PathLike
+from streammetrics.runtime.aliases import PathLike
 from streammetrics.shards.remote import is_url, local, reaching, shown
 
 STDIN = "-"

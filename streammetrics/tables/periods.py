@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from streammetrics.aliases import Array
+from streammetrics.runtime.aliases import Array
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _MONTHS = {"mo": 1, "y": 12}

@@ -12,10 +12,10 @@ from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
-from streammetrics.aliases import Json
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.labels import IGNORED
-from streammetrics.monitor.unlabelled import ScoreHistogram
+from streammetrics.monitor.drift import ScoreHistogram
+from streammetrics.runtime.aliases import Json
 from streammetrics.tables.columns import Wanted, normalised, split_names
 from streammetrics.tables.periods import Period
 

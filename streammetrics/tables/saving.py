@@ -11,7 +11,7 @@ import numpy as np
 from streammetrics.accumulators.mergeable import Mergeable, like, state_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.stored import from_bytes
-from streammetrics.aliases import Json
+from streammetrics.runtime.aliases import Json
 from streammetrics.shards import container, files, migrations, records, remote
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.state import require, whole

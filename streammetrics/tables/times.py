@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 from dateutil import parser
 
-from streammetrics.aliases import Array
 from streammetrics.inputs.arrays import if_any
 from streammetrics.inputs.clock import epoch_seconds
+from streammetrics.runtime.aliases import Array
 from streammetrics.tables.cells import AmbiguousCellError, Parsed, as_text, by_distinct, is_number
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d{1,2})([/. -])(\d{1,2})\2(\d{4}|\d{2})\b(?!:)")

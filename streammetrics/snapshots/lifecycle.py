@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from types import FrameType
 
-from streammetrics.locks import notice_fork
+from streammetrics.runtime.locks import notice_fork
 
 logger = logging.getLogger("streammetrics")
 

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from streammetrics.accumulators.holder import Origins
 from streammetrics.accumulators.mergeable import Mergeable, like
-from streammetrics.aliases import PathLike
-from streammetrics.monitor import summing
-from streammetrics.monitor.counters import Counters
-from streammetrics.monitor.fleet import Fleet, Writer
-from streammetrics.monitor.places import Folder, Listing, Place, Stamp, place_at
-from streammetrics.monitor.snapshot_file import (
+from streammetrics.runtime.aliases import PathLike
+from streammetrics.runtime.warn import warn_caller
+from streammetrics.shards.packed import Sums
+from streammetrics.snapshots import summing
+from streammetrics.snapshots.counters import Counters
+from streammetrics.snapshots.fleet import Fleet, Writer
+from streammetrics.snapshots.snapshot_file import (
     ARCHIVE,
     BENEFIT_OF_DOUBT,
     Snapshot,
@@ -22,10 +23,9 @@ from streammetrics.monitor.snapshot_file import (
     is_snapshot,
     parsed,
 )
-from streammetrics.monitor.summing import Total
-from streammetrics.shards.packed import Sums
+from streammetrics.snapshots.storage import Folder, Listing, Stamp, Storage, storage_at
+from streammetrics.snapshots.summing import Total
 from streammetrics.stores.state import State
-from streammetrics.warn import warn_caller
 
 _ATTEMPTS = 50
 # Some stores keep times to the second, so a file this young may change and keep its stamp.
@@ -52,9 +52,11 @@ class FolderReader:
         self, folder: PathLike, apart: Iterable[PathLike] = (), reference: Mergeable | None = None
     ) -> None:
         self._reference = reference
-        self._place, self._lock = place_at(folder), threading.Lock()
+        self._storage, self._lock = storage_at(folder), threading.Lock()
         paths = (os.path.split(path) for path in apart)
-        self._apart = {name for at, name in paths if place_at(at).address == self._place.address}
+        self._apart = {
+            name for at, name in paths if storage_at(at).address == self._storage.address
+        }
         self._known: dict[str, _Known] = {}
         self._strays: tuple[str, ...] = ()
         self._has_had_snapshots = False
@@ -69,15 +71,15 @@ class FolderReader:
                 self._catch_up()
             except OSError as error:
                 why = error.strerror or error
-                problems[self._place.shown] = f"cannot read {self._place.shown}: {why}"
+                problems[self._storage.shown] = f"cannot read {self._storage.shown}: {why}"
             try:
                 return self._fleet(problems, now)
             except ValueError as error:  # Each file is sound, but their sum is past a limit.
-                problems[self._place.shown] = f"cannot add up {self._place.shown}: {error}"
-                return Fleet(problems=problems, folder=self._place.shown)
+                problems[self._storage.shown] = f"cannot add up {self._storage.shown}: {error}"
+                return Fleet(problems=problems, folder=self._storage.shown)
 
     def _listing(self) -> Listing:
-        return {n: stamp for n, stamp in self._place.listing().items() if n not in self._apart}
+        return {n: stamp for n, stamp in self._storage.listing().items() if n not in self._apart}
 
     def _catch_up(self) -> None:
         """Start again if files were folded meanwhile. Nothing changes unless all goes well."""
@@ -100,19 +102,19 @@ class FolderReader:
         for name, stamp in listing.items():
             if name not in known or known[name].stamp != stamp:
                 try:
-                    check_size(self._place, name, stamp)
+                    check_size(self._storage, name, stamp)
                     changed.append(name)
                 except ValueError as error:
                     known[name] = _Known(stamp, None, str(error))
-        for name, data in zip(changed, self._place.fetched(changed), strict=True):
+        for name, data in zip(changed, self._storage.fetched(changed), strict=True):
             stamp, earlier = listing[name], known[name].snapshot if name in known else None
             settled = stamp if abs(now - stamp.written_at) > _SETTLING_SECONDS else None
             if isinstance(data, OSError):
-                problem = f"cannot read {self._place.name_of(name)}: {data.strerror}"
+                problem = f"cannot read {self._storage.name_of(name)}: {data.strerror}"
                 known[name] = _Known(None, earlier, problem)
                 continue
             try:
-                known[name] = _Known(settled, parsed(self._place, name, stamp, data, earlier))
+                known[name] = _Known(settled, parsed(self._storage, name, stamp, data, earlier))
             except ValueError as error:
                 known[name] = _Known(settled, None, str(error))
 
@@ -134,10 +136,10 @@ class FolderReader:
         writers = _writers(snapshots, self._counters, now)
         totals = self._totals(snapshots, kinds, any(writer.ahead for writer in writers))
         for name, why in (misfit for total in totals for misfit in total.misfits.items()):
-            problems[name] = f"cannot load {self._place.name_of(name)}: {why}"
+            problems[name] = f"cannot load {self._storage.name_of(name)}: {why}"
         state, companion, *_ = [*(_as_object(total.state) for total in totals), None, None]
         written_at = {each.name: each.stamp.written_at for t in totals for each in t.merged}
-        facts = problems, written_at, writers, strays, counters, self._place.shown, now
+        facts = problems, written_at, writers, strays, counters, self._storage.shown, now
         return Fleet(state, companion, *facts)
 
     def _is_reference(self, shard: Snapshot) -> bool:
@@ -199,34 +201,34 @@ def load_folder(folder: PathLike) -> Any:
     >>> load_folder("live").count
     2
     """
-    place = place_at(folder)
-    listing = place.listing()
+    storage = storage_at(folder)
+    listing = storage.listing()
     if listing and not any(map(is_snapshot, listing)):
-        return _as_object(_sum_of_shards(place, listing))
+        return _as_object(_sum_of_shards(storage, listing))
     fleet = FolderReader(folder).read()
     if fleet.problems:
         raise ValueError("; ".join(fleet.problems.values()))
     if fleet.state is None:
-        if isinstance(place, Folder):
-            place.path.stat()  # Say so if it is not even there.
-        raise ValueError(f"{place.shown} holds no snapshots (*.npz) yet")
+        if isinstance(storage, Folder):
+            storage.path.stat()  # Say so if it is not even there.
+        raise ValueError(f"{storage.shown} holds no snapshots (*.npz) yet")
     for caution in fleet.cautions():
-        warn_caller(f"in {place.shown}, {caution}", UserWarning)
+        warn_caller(f"in {storage.shown}, {caution}", UserWarning)
     return fleet.state
 
 
-def _sum_of_shards(place: Place, listing: Listing) -> State:
+def _sum_of_shards(storage: Storage, listing: Listing) -> State:
     """One at a time, since a job may leave more of them than memory holds."""
     total = None
     for name, stamp in listing.items():
-        check_size(place, name, stamp)
-    for name, data in zip(listing, place.fetched(list(listing)), strict=True):
+        check_size(storage, name, stamp)
+    for name, data in zip(listing, storage.fetched(list(listing)), strict=True):
         if isinstance(data, OSError):
-            raise ValueError(f"cannot read {place.name_of(name)}: {data.strerror}")
-        state = summing.sum_of([parsed(place, name, listing[name], data)], Sums())
+            raise ValueError(f"cannot read {storage.name_of(name)}: {data.strerror}")
+        state = summing.sum_of([parsed(storage, name, listing[name], data)], Sums())
         try:
             total = state if total is None else total + state
         except ValueError as error:
-            raise ValueError(f"cannot load {place.name_of(name)}: {error}") from None
+            raise ValueError(f"cannot load {storage.name_of(name)}: {error}") from None
     assert total is not None
     return total

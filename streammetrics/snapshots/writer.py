@@ -11,13 +11,13 @@ from typing import Self
 
 from streammetrics.accumulators.holder import Holder, Origins, watch_for_forks
 from streammetrics.accumulators.mergeable import Mergeable, holder_of
-from streammetrics.aliases import Duration, PathLike
 from streammetrics.inputs.clock import duration
-from streammetrics.locks import after_fork, notice_fork
-from streammetrics.monitor import servers
-from streammetrics.monitor.outlet import Added, Outlet, without
-from streammetrics.monitor.places import Place, Prefix, place_at
-from streammetrics.signals import off_main_thread
+from streammetrics.runtime.aliases import Duration, PathLike
+from streammetrics.runtime.locks import after_fork, notice_fork
+from streammetrics.runtime.signals import off_main_thread
+from streammetrics.snapshots import lifecycle
+from streammetrics.snapshots.publisher import Added, Publisher, without
+from streammetrics.snapshots.storage import Prefix, Storage, storage_at
 from streammetrics.stores.state import State
 
 logger = logging.getLogger("streammetrics")
@@ -56,7 +56,7 @@ class Snapshots:
     """
 
     _holder: Holder[State]
-    _place: Place
+    _storage: Storage
 
     def __init__(self, obj: Mergeable, folder: PathLike, every: Duration = 10) -> None:
         if not isinstance(obj, Mergeable):
@@ -65,10 +65,10 @@ class Snapshots:
                 "For a LabelJoin, pass its target"
             )
         notice_fork()
-        holder, place = holder_of(obj), place_at(folder)
-        if any(w._holder is holder and w._place.address == place.address for w in _open):
-            raise ValueError(f"this object is already being written to {place.shown}")
-        self._holder, self._place, self._every = holder, place, duration(every, "every")
+        holder, storage = holder_of(obj), storage_at(folder)
+        if any(w._holder is holder and w._storage.address == storage.address for w in _open):
+            raise ValueError(f"this object is already being written to {storage.shown}")
+        self._holder, self._storage, self._every = holder, storage, duration(every, "every")
         self._keep_foreign_rows()
         self._begin()
         try:
@@ -80,7 +80,7 @@ class Snapshots:
         _open.append(self)
         self._start_thread()
         watch_for_forks(holder)
-        servers.prepare_for_uwsgi()
+        lifecycle.prepare_for_uwsgi()
         _last_words.arm()
         self._close_with_multiprocessing_child()
         multiprocessing.util.register_after_fork(self, Snapshots._close_with_multiprocessing_child)
@@ -101,13 +101,13 @@ class Snapshots:
     def _begin(self) -> None:
         self._turns, self._latest_turn = itertools.count(), -1
         self._writing, self._stopping = threading.RLock(), threading.Event()
-        left = _left.get(self._holder, {}).get(self._place.address)
-        self._outlet = Outlet(self._place, self._every, left)
-        self._is_threadless = servers.is_uwsgi_master()
+        left = _left.get(self._holder, {}).get(self._storage.address)
+        self._publisher = Publisher(self._storage, self._every, left)
+        self._is_threadless = lifecycle.is_uwsgi_master()
 
     def _start_thread(self) -> None:
-        if isinstance(self._place, Prefix):
-            self._place.keep_thread(not self._is_threadless)  # None can be started at exit.
+        if isinstance(self._storage, Prefix):
+            self._storage.keep_thread(not self._is_threadless)  # None can be started at exit.
         if not self._is_threadless:
             threading.Thread(target=self._run, name="streammetrics-snapshots", daemon=True).start()
 
@@ -119,15 +119,18 @@ class Snapshots:
         """The master of uWSGI runs no exit hook either, so its own rows are left to its workers."""
         if not self._is_threadless:
             return
-        added, written = _added(self._holder.frozen(), self._holder.origins), self._outlet.written
+        added, written = (
+            _added(self._holder.frozen(), self._holder.origins),
+            self._publisher.written,
+        )
         if written is None or written.rows is not added.rows:
             try:
-                self._outlet.write_for_parent(added)
+                self._publisher.write_for_parent(added)
             except OSError as error:
-                logger.error("cannot write a snapshot to %s: %r", self._place.shown, str(error))
+                logger.error("cannot write a snapshot to %s: %r", self._storage.shown, str(error))
 
     def _restart_in_child(self) -> None:
-        self._outlet.forget()
+        self._publisher.forget()
         holder = self._holder
         holder.origins = holder.origins._replace(foreign=holder.frozen())
         self._begin()
@@ -142,10 +145,10 @@ class Snapshots:
                 failures += 1
                 message = "cannot write a snapshot to %s; will try again: %r"
                 unforeseen = not isinstance(error, OSError)
-                logger.error(message, self._place.shown, str(error), exc_info=unforeseen)
+                logger.error(message, self._storage.shown, str(error), exc_info=unforeseen)
             else:
                 if failures:
-                    logger.warning("snapshots reach %s again, with all rows", self._place.shown)
+                    logger.warning("snapshots reach %s again, with all rows", self._storage.shown)
                 failures = 0
 
     def flush(self) -> None:
@@ -167,7 +170,7 @@ class Snapshots:
                 return
             if turn > self._latest_turn:  # Else a later state has overtaken this one.
                 self._latest_turn, self._latest = turn, added
-            self._outlet.write(self._latest, closed)
+            self._publisher.write(self._latest, closed)
             if stop:
                 self._stop()
 
@@ -176,11 +179,11 @@ class Snapshots:
             self._stop()
 
     def _stop(self) -> None:
-        _left.setdefault(self._holder, {})[self._place.address] = self._outlet.written
+        _left.setdefault(self._holder, {})[self._storage.address] = self._publisher.written
         self._stopping.set()
         if self in _open:
             _open.remove(self)
-        self._outlet.close()
+        self._publisher.close()
 
     def close(self) -> None:
         """Write a last snapshot and stop. If that fails it raises OSError, and goes on trying."""
@@ -192,7 +195,9 @@ class Snapshots:
         try:
             self._write(closed=True, stop=stop)
         except OSError as error:
-            logger.error("cannot write the last snapshot to %s: %r", self._place.shown, str(error))
+            logger.error(
+                "cannot write the last snapshot to %s: %r", self._storage.shown, str(error)
+            )
 
     def __enter__(self) -> Self:
         return self
@@ -223,6 +228,6 @@ def _restart_all() -> None:
 weakref.finalize(logger, int).detach()
 atexit.register(_write_all_for_the_last_time, stop=True)
 # The writers stay open, since the first process of a container outlives the signal.
-_last_words = servers.LastWords(partial(_write_all_for_the_last_time, stop=False))
+_last_words = lifecycle.LastWords(partial(_write_all_for_the_last_time, stop=False))
 after_fork(_write_for_parent, first=True)  # While the holders still know whose rows are whose.
 after_fork(_restart_all)

@@ -7,13 +7,13 @@ from typing import Self
 
 import numpy as np
 
-from streammetrics.aliases import Ints, Json
 from streammetrics.inputs import names
 from streammetrics.inputs.clock import steady_clock
 from streammetrics.inputs.keys import checked_part_names
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings, mismatch
-from streammetrics.limits import MAX_SEGMENTS, check_rows
+from streammetrics.runtime.aliases import Ints, Json
+from streammetrics.runtime.limits import MAX_SEGMENTS, check_rows
 from streammetrics.stores.state import NextTally, State, require
 from streammetrics.stores.tally import Tally
 
@@ -23,7 +23,7 @@ _MOST_UNSPLIT = 1 << 23
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
-class Parts(State, kinds=("segments",)):
+class Segmented(State, kinds=("segments",)):
     """The parts are those of `_older` overlaid by `_newer`, so that a change copies few of them."""
 
     settings: Settings
@@ -146,7 +146,7 @@ class Parts(State, kinds=("segments",)):
 
     def shared_settings(self, other: State) -> Settings:
         """Keys without names, as in older shards, may join named ones."""
-        if not isinstance(other, Parts):
+        if not isinstance(other, Segmented):
             return State.shared_settings(self, other)
         if self.key_parts and other.key_parts and self.key_parts != other.key_parts:
             raise mismatch("names", list(self.key_parts), list(other.key_parts))
@@ -195,7 +195,7 @@ class Parts(State, kinds=("segments",)):
     @classmethod
     def built(cls, settings: Settings, parameters: Json) -> Self:
         template = State.described(settings, parameters["template"])
-        require(not isinstance(template, Parts), "its segments have segments")
+        require(not isinstance(template, Segmented), "its segments have segments")
         return cls.of(template, parameters["max_segments"], parameters.get("names"))
 
     def structure(self) -> Json:

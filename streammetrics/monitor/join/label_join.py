@@ -18,26 +18,26 @@ from streammetrics.accumulators.mergeable import (
 )
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.stored import Stored
-from streammetrics.aliases import Duration, Json, Labels, Numbers, Time, Times
 from streammetrics.inputs import names
 from streammetrics.inputs.batch import Batch
 from streammetrics.inputs.clock import duration, moment, steady_clock
 from streammetrics.inputs.ids import fingerprints
-from streammetrics.limits import MAX_WAITING
-from streammetrics.monitor import join_shards
-from streammetrics.monitor.join_input import (
+from streammetrics.monitor.join import storing
+from streammetrics.monitor.join.checking import (
     as_objects,
     blank_tables,
     checked_labels,
     checked_predictions,
 )
-from streammetrics.monitor.pairing import Pairing, Progress
-from streammetrics.monitor.waiting import Entries
+from streammetrics.monitor.join.pairing import Pairing, Progress
+from streammetrics.monitor.join.waiting import Entries
 from streammetrics.monitor.window import Window
+from streammetrics.runtime.aliases import Duration, Json, Labels, Numbers, Time, Times
+from streammetrics.runtime.limits import MAX_WAITING
+from streammetrics.runtime.signals import in_one_step
+from streammetrics.runtime.warn import warn_caller
 from streammetrics.shards import records
 from streammetrics.shards.container import Arrays
-from streammetrics.signals import in_one_step
-from streammetrics.warn import warn_caller
 
 _CLOCK_TOLERANCE = 60.0
 _Target = TypeVar("_Target", bound=Mergeable)
@@ -250,7 +250,7 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
     def _to_shard(self) -> tuple[Json, Arrays]:
         pairing = self._pairing
         with holder_of(self._target).lock:
-            target, (state, pending) = state_of(self._target), join_shards.to_shard(pairing)
+            target, (state, pending) = state_of(self._target), storing.to_shard(pairing)
         header, arrays = records.to_shard(target)
         own = {"type": "join", "ttl": pairing.ttl, "capacity": pairing.capacity}
         own["default_label"] = names.to_json(pairing.default_label)
@@ -261,9 +261,9 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
         own, state = header["object"], records.from_shard(header["target"], arrays)
         target: _Target = like(None, state, Origins(state.rows))
         join = cls(target, own["ttl"], own["capacity"], names.from_json(own["default_label"]))
-        blank, tables = join._pairing, join_shards.tables(header["state"], arrays, state.settings)
+        blank, tables = join._pairing, storing.tables(header["state"], arrays, state.settings)
         join._pairing = Pairing(blank.ttl, blank.capacity, blank.default_label, tables)
-        join._pairing.kept = join_shards.progress(header["state"])
+        join._pairing.kept = storing.progress(header["state"])
         return join
 
 

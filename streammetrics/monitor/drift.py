@@ -13,7 +13,6 @@ from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of, took_one
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.per_class import column_of
-from streammetrics.aliases import Array, Numbers
 from streammetrics.binning.bins import Bins
 from streammetrics.binning.edges import Edges
 from streammetrics.binning.levels import GRID
@@ -24,6 +23,7 @@ from streammetrics.readouts.confusion import Amount
 from streammetrics.readouts.drift import Drift, Isotonic, distances, largest_ks, rows_at_least
 from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.warning import warn_if_wide
+from streammetrics.runtime.aliases import Array, Numbers
 from streammetrics.stores.cells import Cells, aligned, wide
 from streammetrics.stores.dense import DenseStore
 from streammetrics.stores.store import Store

@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from streammetrics.accumulators.parts import Parts
-from streammetrics.monitor.fading import Fading
-from streammetrics.monitor.fleet import Writer
-from streammetrics.monitor.snapshot_file import Snapshot, is_windowed
-from streammetrics.monitor.steps import Steps
 from streammetrics.shards.packed import Sums
+from streammetrics.snapshots.fleet import Writer
+from streammetrics.snapshots.snapshot_file import Snapshot, is_windowed
+from streammetrics.stores.decayed import Decayed
+from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
+from streammetrics.stores.steps import Steps
 
 _HALF_LIVES_TO_VANISH = 40
 
@@ -25,16 +25,16 @@ class Total(NamedTuple):
 
 def leaves(state: State) -> list[State]:
     """The segments and the overflow, or the state itself."""
-    return [state.overflow, *state.by_key().values()] if isinstance(state, Parts) else [state]
+    return [state.overflow, *state.by_key().values()] if isinstance(state, Segmented) else [state]
 
 
 def lifetime(state: State) -> float:
     """The seconds after which a row no longer matters."""
-    leaf = state.overflow if isinstance(state, Parts) else state
+    leaf = state.overflow if isinstance(state, Segmented) else state
     if isinstance(leaf, Steps):
         timing = leaf.timing
         return max(timing.keep, timing.span + timing.delay) + 2 * timing.step
-    return _HALF_LIVES_TO_VANISH * leaf.half_life if isinstance(leaf, Fading) else math.inf
+    return _HALF_LIVES_TO_VANISH * leaf.half_life if isinstance(leaf, Decayed) else math.inf
 
 
 def last_time(state: State) -> float:
@@ -43,7 +43,7 @@ def last_time(state: State) -> float:
     for leaf in leaves(state):
         if isinstance(leaf, Steps) and leaf.by_index:
             times.append(leaf.timing.start(max(leaf.by_index)))
-        elif isinstance(leaf, Fading) and leaf.aside:
+        elif isinstance(leaf, Decayed) and leaf.aside:
             times.append(leaf.aside.newest)
     return max(times)
 
@@ -112,7 +112,7 @@ def _leader(groups: list[list[Snapshot]], now: float) -> Snapshot:
 
 def _shaped_like(model: State, state: State) -> State:
     """Take over the model's span, delay, keep and room for segments, which change no count."""
-    if isinstance(model, Parts) and isinstance(state, Parts):
+    if isinstance(model, Segmented) and isinstance(state, Segmented):
         if model.parameters() == state.parameters():
             return state
         if model.overflow.parameters()["type"] == state.overflow.parameters()["type"]:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streammetrics.monitor.snapshot_file import ARCHIVE, MOST_HELD, Snapshot
-from streammetrics.monitor.steps import Steps
-from streammetrics.monitor.summing import last_time, leaves
+from streammetrics.snapshots.snapshot_file import ARCHIVE, MOST_HELD, Snapshot
+from streammetrics.snapshots.summing import last_time, leaves
 from streammetrics.stores.state import State
+from streammetrics.stores.steps import Steps
 
 _MOST_ABSENT = 10_000
 

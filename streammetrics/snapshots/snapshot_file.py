@@ -8,11 +8,11 @@ import secrets
 import socket
 from typing import NamedTuple
 
-from streammetrics.aliases import Json
-from streammetrics.limits import MAX_FILE_BYTES
-from streammetrics.monitor.fleet import Writer
-from streammetrics.monitor.places import Place, Stamp
+from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.limits import MAX_FILE_BYTES
 from streammetrics.shards import container, migrations, packed, records
+from streammetrics.snapshots.fleet import Writer
+from streammetrics.snapshots.storage import Stamp, Storage
 from streammetrics.stores.state import State, require
 
 WORKER, ARCHIVE = "worker-", "retired-"
@@ -28,7 +28,7 @@ class Snapshot(NamedTuple):
     started: float  # When its earliest writer did.
     writers: tuple[Writer, ...]  # Its own or, in an archive, those that ended without closing.
     replaces: tuple[str, ...]
-    foldable: bool  # Its writer cannot replace it once its desk is gone.
+    foldable: bool  # Its writer cannot replace it once its staging folder is gone.
     holds: tuple[str, ...] = ()  # The latest files folded into it, directly or not.
     resets: int = 0  # How often its writer's rows have started again.
 
@@ -50,16 +50,16 @@ def is_windowed(parameters: Json) -> bool:
     return bool(parameters.get("template", parameters)["type"] == "window")
 
 
-def check_size(place: Place, name: str, stamp: Stamp) -> None:
+def check_size(storage: Storage, name: str, stamp: Stamp) -> None:
     if stamp.size > 2 * MAX_FILE_BYTES:
-        raise ValueError(f"cannot load {place.name_of(name)}: it is oversized")
+        raise ValueError(f"cannot load {storage.name_of(name)}: it is oversized")
 
 
 def parsed(
-    place: Place, name: str, stamp: Stamp, data: bytes, earlier: Snapshot | None = None
+    storage: Storage, name: str, stamp: Stamp, data: bytes, earlier: Snapshot | None = None
 ) -> Snapshot:
     """What is unchanged since an `earlier` version of the file is shared with that."""
-    with container.reading(place.name_of(name)):
+    with container.reading(storage.name_of(name)):
         header, arrays = migrations.upgraded(*container.unpack(io.BytesIO(data)))
         if "settings" not in header:
             raise ValueError("it holds nothing that can be merged")
@@ -80,18 +80,18 @@ def parsed(
         return Snapshot(name, stamp, state, *facts, _names(header, "holds"), resets)
 
 
-def replaced_by(place: Place, name: str, data: bytes) -> tuple[str, ...]:
-    return _listed(place, name, data, "replaces")
+def replaced_by(storage: Storage, name: str, data: bytes) -> tuple[str, ...]:
+    return _listed(storage, name, data, "replaces")
 
 
-def may_hold(place: Place, archive: str, data: bytes, name: str) -> bool:
+def may_hold(storage: Storage, archive: str, data: bytes, name: str) -> bool:
     """Whether a file may have been folded into this archive."""
-    held = _listed(place, archive, data, "holds")
+    held = _listed(storage, archive, data, "holds")
     return name in held or len(held) >= MOST_HELD
 
 
-def _listed(place: Place, name: str, data: bytes, key: str) -> tuple[str, ...]:
-    with container.reading(place.name_of(name)):
+def _listed(storage: Storage, name: str, data: bytes, key: str) -> tuple[str, ...]:
+    with container.reading(storage.name_of(name)):
         return _names(container.unpack(io.BytesIO(data), header_only=True)[0], key)
 
 

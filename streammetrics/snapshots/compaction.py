@@ -9,11 +9,11 @@ import time
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from streammetrics.monitor import desks, snapshot_file, summing
-from streammetrics.monitor.desks import Desk, DeskRemovedError
-from streammetrics.monitor.places import Folder, Listing, Place, Stamp
-from streammetrics.monitor.snapshot_file import ARCHIVE, BENEFIT_OF_DOUBT, WORKER, Snapshot
 from streammetrics.shards.packed import Sums
+from streammetrics.snapshots import snapshot_file, staging, summing
+from streammetrics.snapshots.snapshot_file import ARCHIVE, BENEFIT_OF_DOUBT, WORKER, Snapshot
+from streammetrics.snapshots.staging import FencedError, StagingFolder
+from streammetrics.snapshots.storage import Folder, Listing, Stamp, Storage
 from streammetrics.stores.state import State
 
 # Folding runs in a serving process. Larger files whose rows age are left to do so.
@@ -22,13 +22,13 @@ _MOST_BYTES_AT_ONCE = 1 << 22
 _LOOKS_PER_LIFETIME = 6
 
 
-def _read(place: Place, name: str, stamp: Stamp) -> Snapshot | None:
+def _read(storage: Storage, name: str, stamp: Stamp) -> Snapshot | None:
     """A damaged file stays, for readers to report."""
     with suppress(ValueError):
-        snapshot_file.check_size(place, name, stamp)
-        (data,) = place.fetched([name])
+        snapshot_file.check_size(storage, name, stamp)
+        (data,) = storage.fetched([name])
         if isinstance(data, bytes):
-            return snapshot_file.parsed(place, name, stamp, data)
+            return snapshot_file.parsed(storage, name, stamp, data)
         if not isinstance(data, FileNotFoundError | PermissionError):
             raise data
     return None
@@ -41,26 +41,26 @@ class _Expiry(NamedTuple):
     newest: float
 
 
-class Tidier:
-    def __init__(self, place: Place) -> None:
-        self._place, self._next_look = place, -math.inf
+class Compactor:
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._next_look = storage, -math.inf
         self._unfoldable: dict[str, Stamp] = {}
         self._overdue: dict[tuple[str, Stamp], _Expiry | None] = {}
 
-    def tidy(self, own_file: str, model: State, last: bool) -> None:
+    def compact(self, own_file: str, model: State, last: bool) -> None:
         """Call it just after writing `own_file`, whose time then stands for the folder's clock."""
-        lifetime, place = summing.lifetime(model), self._place
+        lifetime, storage = summing.lifetime(model), self._storage
         look = lifetime < math.inf and (last or time.monotonic() >= self._next_look)
-        if not (look or isinstance(place, Folder)):
+        if not (look or isinstance(storage, Folder)):
             return
-        listing = place.listing()
+        listing = storage.listing()
         if (own := listing.get(own_file)) is None:
             return
         if look:
             self._next_look = time.monotonic() + lifetime / _LOOKS_PER_LIFETIME
             self._age_out(listing, own.written_at, model)
-        if isinstance(place, Folder):
-            self._retire(place, listing, own, lifetime < math.inf)
+        if isinstance(storage, Folder):
+            self._retire(storage, listing, own, lifetime < math.inf)
 
     def _age_out(self, listing: Listing, now: float, model: State) -> None:
         """A file goes at the second look, so not just as all writers return from an outage."""
@@ -74,11 +74,11 @@ class Tidier:
             expiry = self._overdue[file] = seen[file] or self._expiry(*file, lifetime)
             if now > expiry.clock and model.newest >= expiry.newest:
                 with suppress(PermissionError):  # It is another user's.
-                    self._place.delete(file[0])
+                    self._storage.delete(file[0])
                 del listing[file[0]]
 
     def _expiry(self, name: str, stamp: Stamp, least: float) -> _Expiry:
-        if (snapshot := _read(self._place, name, stamp)) is None:
+        if (snapshot := _read(self._storage, name, stamp)) is None:
             return _Expiry(math.inf, math.inf)
         state = snapshot.state
         lifetime = max(summing.lifetime(state), least)
@@ -87,10 +87,10 @@ class Tidier:
         return _Expiry(stamp.written_at + max(lifetime, doubt), newest)
 
     def _retire(self, folder: Folder, listing: Listing, own: Stamp, ages: bool) -> None:
-        taken = desks.names_in(folder.path)  # After the listing, so no file is newer than this.
+        taken = staging.names_in(folder.path)  # After the listing, so no file is newer than this.
         for name in [name for name in taken if name.startswith(WORKER)]:
             if _seems_dead(folder, name, own):
-                desks.remove(folder.path, name)
+                staging.remove(folder.path, name)
                 taken.remove(name)
         self._unfoldable = {n: s for n, s in self._unfoldable.items() if listing.get(n) == s}
         ended = [
@@ -102,18 +102,20 @@ class Tidier:
         ]
         if not ended:
             return
-        with desks.locked(folder.path) as mine:  # Only to spare work that would be undone.
+        with staging.locked(folder.path) as mine:  # Only to spare work that would be undone.
             turn = ARCHIVE + snapshot_file.new_name()
             if mine is not False:
-                with closing(Desk(folder.path, turn)) as desk, suppress(DeskRemovedError):
+                with closing(StagingFolder(folder.path, turn)) as drafts, suppress(FencedError):
                     _stop_other_folds(folder, turn, own)
-                    self._fold(folder, desk, ended, own, ages)
+                    self._fold(folder, drafts, ended, own, ages)
 
     def _is_worth_reading(self, name: str, stamp: Stamp, own: Stamp, ages: bool) -> bool:
         small = not ages or stamp.size <= _MOST_BYTES_THAT_AGE
         return small and stamp.owner == own.owner and name not in self._unfoldable
 
-    def _fold(self, folder: Folder, desk: Desk, ended: list[str], own: Stamp, ages: bool) -> None:
+    def _fold(
+        self, folder: Folder, drafts: StagingFolder, ended: list[str], own: Stamp, ages: bool
+    ) -> None:
         listing = _without_leftovers(folder, own)
         files: list[Snapshot] = []
         archives = [name for name in listing if name.startswith(ARCHIVE)]
@@ -133,28 +135,28 @@ class Tidier:
             if len(group) > 1 or group[0].name.startswith(WORKER):
                 written_at = max(each.stamp.written_at for each in group)
                 name = f"{ARCHIVE}{snapshot_file.new_name()}.npz"
-                desk.publish(name, _archive(group, own.written_at), written_at)
+                drafts.publish(name, _archive(group, own.written_at), written_at)
                 for each in group:
                     folder.delete(each.name)
 
 
 def _seems_dead(folder: Folder, name: str, own: Stamp) -> bool:
     """Locks may be local to each host, so a writer elsewhere must also have been long silent."""
-    facts = desks.facts_of(folder.path, name)
+    facts = staging.facts_of(folder.path, name)
     if facts is None or facts.st_uid != own.owner:
         return False
     if own.written_at - facts.st_mtime > BENEFIT_OF_DOUBT:
-        return desks.is_unlocked(folder.path, name) is not False
+        return staging.is_unlocked(folder.path, name) is not False
     is_here = name.endswith(f"@{snapshot_file.this_host()}")
-    return is_here and bool(desks.is_unlocked(folder.path, name))
+    return is_here and bool(staging.is_unlocked(folder.path, name))
 
 
 def _stop_other_folds(folder: Folder, turn: str, own: Stamp) -> None:
-    """Of two that both have a desk, at least one sees the other's. So only one can publish."""
-    for name in desks.names_in(folder.path) - {turn}:
-        facts = desks.facts_of(folder.path, name) if name.startswith(ARCHIVE) else None
+    """Of two with a staging folder, at least one sees the other's. So only one can publish."""
+    for name in staging.names_in(folder.path) - {turn}:
+        facts = staging.facts_of(folder.path, name) if name.startswith(ARCHIVE) else None
         if facts and facts.st_uid == own.owner:
-            desks.remove(folder.path, name)
+            staging.remove(folder.path, name)
 
 
 def _without_leftovers(folder: Folder, own: Stamp) -> Listing:

@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from typing import Self
 
 from streammetrics.accumulators.mergeable import Mergeable, settings_of
-from streammetrics.aliases import Json
 from streammetrics.readouts import catalog
 from streammetrics.readouts.naming import did_you_mean, threshold_in
 from streammetrics.report.findings import Findings, Search, describe, sliced
 from streammetrics.report.gate import Requirement
 from streammetrics.report.parts import unfold
 from streammetrics.report.uncertainty import has_interval
+from streammetrics.runtime.aliases import Json
 from streammetrics.tables.request import listed
 
 _NEEDS = {"difference": "several --score columns", "segment": "--by", "period": "--time"}
@@ -24,7 +24,7 @@ _COUNTERS = ["ignored", "join.matched", "join.defaulted"] + [
 
 
 @dataclasses.dataclass
-class Wishes:
+class Query:
     threshold: float | None = None
     best: str | None = None
     min_precision: float | None = None
@@ -37,18 +37,18 @@ class Wishes:
     def of(cls, options: Json) -> Self:
         """From the keywords of `evaluate`, of which any may be absent."""
         numbers = {key: options.get(key) for key in ("threshold", "min_precision", "min_recall")}
-        wishes = cls(
+        query = cls(
             best=options.get("best"),
             metric=[name.lower() for name in listed(options.get("metric"))],
             require=listed(options.get("require")),
             min_rows=int(options.get("min_rows") or 0),
             **{key: None if value is None else float(value) for key, value in numbers.items()},
         )
-        if wishes.threshold is not None and math.isnan(wishes.threshold):
+        if query.threshold is not None and math.isnan(query.threshold):
             raise ValueError("--threshold must be a number")
-        if wishes.min_rows and not {r.scope for r in wishes.requirements} & {"segment", "period"}:
+        if query.min_rows and not {r.scope for r in query.requirements} & {"segment", "period"}:
             raise ValueError("--min-rows needs a --require on segments or periods")
-        return wishes
+        return query
 
     @property
     def search(self) -> Search | None:

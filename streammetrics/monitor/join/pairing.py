@@ -10,8 +10,8 @@ from operator import itemgetter
 import numpy as np
 
 from streammetrics.inputs.clock import steady_clock
-from streammetrics.monitor.waiting import Entries, Waiting
-from streammetrics.signals import Step
+from streammetrics.monitor.join.waiting import Entries, Waiting
+from streammetrics.runtime.signals import Step
 
 COUNTERS = ("matched", "expired", "evicted", "unmatched", "duplicates", "skipped")
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from streammetrics.aliases import PathLike
+from streammetrics.runtime.aliases import PathLike
 from streammetrics.shards import remote
 
 _DOWNLOADS_AT_ONCE = 16
@@ -106,8 +106,8 @@ class Prefix:
             store.rm_file(f"{path}/{name}")
 
 
-Place = Folder | Prefix
+Storage = Folder | Prefix
 
 
-def place_at(path: PathLike) -> Place:
+def storage_at(path: PathLike) -> Storage:
     return Prefix(path) if remote.is_url(path) else Folder(path)

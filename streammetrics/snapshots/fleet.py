@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streammetrics.accumulators.mergeable import Mergeable
-from streammetrics.monitor.join import LabelJoin
+from streammetrics.monitor.join.label_join import LabelJoin
 
 _LEAST_PATIENCE = 60.0
 _MISSED_WRITES = 3

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streammetrics.aliases import Array, Ints, Json
 from streammetrics.binning.edges import edge_of
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.curves import cumulative
 from streammetrics.readouts.histogram import Cut, Histogram
+from streammetrics.runtime.aliases import Array, Ints, Json
 
 _FEWEST = 100
 _PERCENTS = np.arange(1, 101) / 100

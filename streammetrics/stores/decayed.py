@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from streammetrics.aliases import Floats, Json
 from streammetrics.inputs.clock import duration, moment, steady_clock, warn_of_fast_clock
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings
+from streammetrics.runtime.aliases import Floats, Json
 from streammetrics.stores.state import NextTally, State, require
 from streammetrics.stores.tally import Tally
 
@@ -20,7 +20,7 @@ _HALF_LIVES_TO_IDLE = 20  # A row then weighs a millionth.
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
-class Fading(State, kinds=("decay",)):
+class Decayed(State, kinds=("decay",)):
     """Weights are held as of the start of the newest row's era. Moving on by whole eras multiplies
     by a power of two, which is exact, so no error builds up with uptime.
 
@@ -30,7 +30,7 @@ class Fading(State, kinds=("decay",)):
     tally: Tally
     half_life: float
     newest: float = -math.inf
-    aside: "Fading | None" = None
+    aside: "Decayed | None" = None
     heaviest: float = 1.0  # No row's `sample_weight` was greater.
     settings: Settings = dataclasses.field(init=False)
     rows: int = dataclasses.field(init=False)
@@ -42,10 +42,10 @@ class Fading(State, kinds=("decay",)):
         if self.aside:
             self.rows, self.skipped = self.rows + self.aside.rows, self.skipped + self.aside.skipped
 
-    def _with(self, tally: Tally, aside: "Fading | None" = None) -> Self:
+    def _with(self, tally: Tally, aside: "Decayed | None" = None) -> Self:
         return type(self)(tally, self.half_life, self.newest, aside, self.heaviest)
 
-    def _pieces(self) -> "list[Fading]":
+    def _pieces(self) -> "list[Decayed]":
         return [self._with(self.tally), self.aside] if self.aside else [self]
 
     @property
@@ -93,7 +93,7 @@ class Fading(State, kinds=("decay",)):
     def advanced(self, time: float) -> Self:
         return self._as_of(time) if time <= steady_clock() + self.tolerance else self
 
-    def _sum(self, pieces: "list[Fading]") -> Self:
+    def _sum(self, pieces: "list[Decayed]") -> Self:
         newest = max((piece.newest for piece in pieces), default=-math.inf)
         first, *more = [piece._as_of(newest).tally for piece in pieces] or [self.tally.blank()]
         tally = first.merged(*more) if more else first

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streammetrics.aliases import Array, Bools, Labels, Numbers, Times
 from streammetrics.inputs import names, singles
 from streammetrics.inputs.arrays import as_array, as_floats, as_numbers, factorize
 from streammetrics.inputs.batch import check_column_order, line_up
@@ -14,7 +13,8 @@ from streammetrics.inputs.checking import skipped_rows
 from streammetrics.inputs.keys import is_plain
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task, Unlabelled
-from streammetrics.monitor.waiting import Entries
+from streammetrics.monitor.join.waiting import Entries
+from streammetrics.runtime.aliases import Array, Bools, Labels, Numbers, Times
 
 
 def as_objects(values: Sequence[object]) -> Array:

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from streammetrics.aliases import Array
 from streammetrics.inputs.arrays import Foreign, as_floats
 from streammetrics.inputs.names import brief, is_missing
-from streammetrics.warn import warn_caller
+from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.warn import warn_caller
 
 _ROWS_LOOKED_AT = 1000
 _ROWS_BEYOND_CHANCE = 8

@@ -5,16 +5,16 @@ import math
 
 import numpy as np
 
-from streammetrics.aliases import Array, Json
 from streammetrics.inputs import names
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.clock import moment
 from streammetrics.inputs.ids import of_each
 from streammetrics.inputs.settings import Settings
-from streammetrics.limits import MAX_WEIGHT
-from streammetrics.monitor.join_input import as_objects, blank_tables, checked_labels
-from streammetrics.monitor.pairing import COUNTERS, Pairing, Progress
-from streammetrics.monitor.waiting import Entries
+from streammetrics.monitor.join.checking import as_objects, blank_tables, checked_labels
+from streammetrics.monitor.join.pairing import COUNTERS, Pairing, Progress
+from streammetrics.monitor.join.waiting import Entries
+from streammetrics.runtime.aliases import Array, Json
+from streammetrics.runtime.limits import MAX_WEIGHT
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.state import require, whole
 

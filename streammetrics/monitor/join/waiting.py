@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.aliases import Array, Floats, Ints
-from streammetrics.limits import MAX_WAITING, WAITING_BLOCK
-from streammetrics.signals import Step
+from streammetrics.runtime.aliases import Array, Floats, Ints
+from streammetrics.runtime.limits import MAX_WAITING, WAITING_BLOCK
+from streammetrics.runtime.signals import Step
 
 # Growing by a third keeps a pending prediction under 100 bytes.
 _SPARE = 1 / 3

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import streammetrics as sm
-from streammetrics.monitor import desks, snapshot_file, tidying
-from streammetrics.monitor.folder import FolderReader
+from streammetrics.snapshots import compaction, snapshot_file, staging
+from streammetrics.snapshots.reader import FolderReader
 from tests.support import draw, filled, python
 from tests.test_fleet import DAY, age, windows
 
@@ -82,15 +82,15 @@ def test_processes_that_all_take_each_other_for_dead_and_fold_at_once(rows, tmp_
 
 def test_a_fold_that_another_overtakes_publishes_nothing(tmp_path, monkeypatch):
     sm.Snapshots(filled(sm.BinaryMetrics(), *draw()), tmp_path).close()
-    archive = tidying._archive
+    archive = compaction._archive
 
     def overtaken(*arguments):
-        monkeypatch.setattr(tidying, "_archive", archive)
+        monkeypatch.setattr(compaction, "_archive", archive)
         sm.Snapshots(filled(sm.BinaryMetrics(), 1, 0.5), tmp_path).close()
         return archive(*arguments)
 
     monkeypatch.setattr(fcntl, "flock", no_lock_is_ever_held)
-    monkeypatch.setattr(tidying, "_archive", overtaken)
+    monkeypatch.setattr(compaction, "_archive", overtaken)
     sm.Snapshots(sm.BinaryMetrics(), tmp_path).close()
     assert sm.load_folder(tmp_path).count == 501
 
@@ -110,7 +110,7 @@ def test_a_writer_on_another_host_is_given_an_hour(tmp_path, monkeypatch):
         near.flush()
         assert names(tmp_path) == ["retired", "worker"]
         live.update(1, 0.5)
-    assert (sm.load_folder(tmp_path), desks.names_in(tmp_path)) == (live, set())
+    assert (sm.load_folder(tmp_path), staging.names_in(tmp_path)) == (live, set())
 
 
 def test_a_folder_that_is_away_for_a_while_gets_no_row_twice(tmp_path):

@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streammetrics.aliases import Duration, Floats, Json, Time
 from streammetrics.binning.levels import Layout
 from streammetrics.inputs.clock import duration, moment, steady_clock, warn_of_fast_clock
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings
-from streammetrics.limits import MAX_ROWS, MAX_STEPS
+from streammetrics.runtime.aliases import Duration, Floats, Json, Time
+from streammetrics.runtime.limits import MAX_ROWS, MAX_STEPS
 from streammetrics.stores.state import NextTally, State, require, whole
 from streammetrics.stores.tally import Tally
 

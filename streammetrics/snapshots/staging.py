@@ -1,11 +1,12 @@
 """Stopping a writer for certain, without trusting any lock.
 
-A process drafts its files at a desk, a hidden folder of its own, and renames them from there. Once
-another has removed the desk, which fails unless it is empty, no draft can be made or renamed. The
-file is then final, and is the last one that its writer knows it published. So a writer that was
-wrongly taken for dead knows which rows have been taken over, and goes on with the rest.
+A process drafts its files in a hidden staging folder of its own, and renames them from there. Once
+another has removed that folder, which fails unless it is empty, the writer is fenced: no draft can
+be made or renamed. The file is then final, and is the last one that its writer knows it published.
+So a writer that was wrongly taken for dead knows which rows have been taken over, and goes on with
+the rest.
 
-The lock on a desk is only a hint of whether its writer lives.
+The lock on a staging folder is only a hint of whether its writer lives.
 """
 
 import errno
@@ -17,11 +18,11 @@ from pathlib import Path
 
 from streammetrics.shards import files
 
-_SUFFIX = ".desk"
+_SUFFIX = ".desk"  # Writers of every format look for this.
 _ATTEMPTS = 100
 
 
-class DeskRemovedError(OSError):
+class FencedError(OSError):
     """Nothing was published, and nothing more can be."""
 
 
@@ -56,7 +57,7 @@ def locked(path: Path) -> Iterator[bool | None]:
         os.close(descriptor)
 
 
-class Desk:
+class StagingFolder:
     def __init__(self, folder: Path, name: str) -> None:
         self._folder, self._path = folder, _path(folder, name)
         self._descriptor: int | None = None
@@ -78,11 +79,11 @@ class Desk:
             if error.errno not in (errno.ENOENT, errno.ESTALE):
                 raise OSError(error.errno, error.strerror, str(self._folder / name)) from None
             _remove(self._path)  # If only the draft is gone, finish what was begun.
-            raise DeskRemovedError(f"{self._path} keeps being removed") from None
+            raise FencedError(f"{self._path} keeps being removed") from None
         files.sync_folder(self._folder)
 
     def forget(self) -> None:
-        """Leave the desk as it is. In a forked child, the parent keeps the lock."""
+        """Leave the staging folder as it is. In a forked child, the parent keeps the lock."""
         descriptor, self._descriptor = self._descriptor, None
         if descriptor is not None:
             os.close(descriptor)
@@ -116,12 +117,12 @@ def remove(folder: Path, name: str) -> None:
     _remove(_path(folder, name))
 
 
-def _remove(desk: Path) -> None:
+def _remove(drafts: Path) -> None:
     for attempt in reversed(range(_ATTEMPTS)):
         try:
-            for draft in os.listdir(desk):
-                (desk / draft).unlink(missing_ok=True)
-            return desk.rmdir()
+            for draft in os.listdir(drafts):
+                (drafts / draft).unlink(missing_ok=True)
+            return drafts.rmdir()
         except FileNotFoundError:
             return
         except OSError as error:

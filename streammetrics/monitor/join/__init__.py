@@ -1,0 +1,1 @@
+"""Pairing predictions with labels that come later."""

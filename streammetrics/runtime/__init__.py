@@ -1,0 +1,1 @@
+"""Locks, threads, limits and extras: nothing of metrics."""

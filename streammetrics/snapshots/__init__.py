@@ -1,0 +1,1 @@
+"""Live rows on their way from many processes to one reader."""
