@@ -14,7 +14,7 @@ import numpy as np
 
 import streammetrics as sm
 from streammetrics.accumulators.mergeable import state_of
-from streammetrics.shards import container, flat, records
+from streammetrics.shards import container, encoder
 from streammetrics.snapshots.reader import FolderReader
 from tests.servers import get, serving
 from tests.support import eventually
@@ -40,8 +40,8 @@ class Writers:
         """Yield before each writer's turn to write with this many more seconds of rows."""
         for first, live in enumerate(self.objects):
             self._add(live, seconds)
-            header, arrays = records.to_shard(state_of(live))
-            starts = flat.Extents.of(arrays, 1).starts["keys"]
+            header, arrays = encoder.to_shard(state_of(live))
+            starts = np.append(0, np.cumsum(arrays["lengths"], dtype=np.int64))
             for writer in range(first, WRITERS, OBJECTS):
                 yield
                 keys = arrays["keys"].copy()

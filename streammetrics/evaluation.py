@@ -15,8 +15,8 @@ from streammetrics.report.query import Query
 from streammetrics.report.results import Results
 from streammetrics.report.tables import verdicts
 from streammetrics.runtime.aliases import Json, PathLike
+from streammetrics.runtime.caching import cached
 from streammetrics.runtime.extras import needs_extra
-from streammetrics.runtime.locks import cached
 from streammetrics.runtime.warn import warn_caller
 from streammetrics.shards import files
 from streammetrics.shards.container import Arrays

@@ -11,7 +11,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.accumulators.mergeable import like, state_of
-from streammetrics.shards import container, migrations, packed
+from streammetrics.shards import container, decoder, migrations, records
 from streammetrics.snapshots import reader as reading
 from streammetrics.snapshots.reader import FolderReader
 from tests.fuzz import lying_content
@@ -75,8 +75,9 @@ def test_the_fast_reader_refuses_just_what_load_refuses(small, name):  # noqa: F
 
     def fast(data):
         with container.reading("it"):
-            state = packed.from_shard(*migrations.upgraded(*container.unpack(io.BytesIO(data))))
-        return like(None, packed.Sums().counted(state))
+            stored = migrations.upgraded(*container.unpack(io.BytesIO(data)))
+            state = decoder.from_shard(*stored, records.unbuilt(None))
+        return like(None, records.Sums().counted(state))
 
     def outcome(read, data):
         try:

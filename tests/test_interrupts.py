@@ -11,7 +11,7 @@ import torch
 
 import streammetrics as sm
 from streammetrics.integrations.torch import TorchMetric
-from streammetrics.runtime import locks
+from streammetrics.runtime import forks
 from tests.support import ROOT, blank, draw, filled, python
 from tests.test_levels import small  # noqa: F401
 
@@ -37,7 +37,7 @@ def at_line(number, action, work):
         pass
     finally:
         sys.settrace(None)
-        for lock in locks._POOL:  # A tracer, unlike a signal, can raise just outside a `with`.
+        for lock in forks._POOL:  # A tracer, unlike a signal, can raise just outside a `with`.
             while lock._is_owned():
                 lock.release()
     return next(lines)

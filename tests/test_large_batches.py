@@ -6,10 +6,12 @@ from pytest import approx
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 import streammetrics as sm
-from streammetrics.accumulators import binary_counting, holder
+from streammetrics.accumulators import holder
 from streammetrics.accumulators.mergeable import holder_of
+from streammetrics.inputs import binary_arrays
 from streammetrics.kernels import sorting
 from streammetrics.runtime import threads
+from streammetrics.stores import dense, live
 from tests.support import bin_of, binary, blank, cells, draw, filled, grid_counts
 
 ROWS = 60_000
@@ -19,10 +21,11 @@ ROWS = 60_000
 def cores(monkeypatch):
     """Make small batches count as large, and return a function that sets the number of cores."""
     for module, name, value in [
-        (binary_counting, "_ROWS_PER_THREAD", 1000),
-        (binary_counting, "_ROWS_FOR_SLOTS", 1000),
-        (binary_counting, "_ROWS_PER_TURN", 75),
-        (holder, "_SCORES_PER_THREAD", 1000),
+        (live, "_ROWS_PER_THREAD", 1000),
+        (dense, "_ROWS_FOR_SLOTS", 1000),
+        (binary_arrays, "_FIRST_CHUNK", 42),
+        (binary_arrays, "_ROWS_PER_CHUNK", 75),
+        (live, "_SCORES_PER_THREAD", 1000),
         (holder, "_ROWS_PER_CHUNK", 1000),
         (sorting, "_SCORES_PER_THREAD", 2000),
     ]:

@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streammetrics as sm
-from streammetrics.accumulators import binary_counting, holder
+from streammetrics.accumulators import holder
 from streammetrics.binning import levels
+from streammetrics.inputs import binary_arrays
 from streammetrics.runtime import limits
-from streammetrics.stores import counting, store, tally, tray
+from streammetrics.stores import buffer, counting, store, tally
 from tests.support import KINDS, binary, blank, cells, draw, filled
 
 BUDGET, SHARED, ENOUGH = 32, 16, 6
@@ -32,13 +33,12 @@ def small(monkeypatch):
         (tally, "_LEAST_BACKLOG", 64),
         (tally, "PART_OVERHEAD", 1),
         (store, "_CELLS_PER_GROUP", 20),
-        (holder, "_MOST_SINGLES", 7),
+        (buffer, "MOST_SCALARS", 7 * buffer.FIELDS),
         (holder, "_ROWS_PER_CHUNK", 50),
         (holder, "_BATCHES_BEFORE_LIVE", 2),
-        (tray, "TRAY_ROWS", 80),
-        (binary_counting, "TRAY_ROWS", 80),
-        (binary_counting, "_FIRST_CHUNK", 42),
-        (binary_counting, "_ROWS_PER_CHUNK", 64),
+        (buffer, "ROWS", 80),
+        (binary_arrays, "_FIRST_CHUNK", 42),
+        (binary_arrays, "_ROWS_PER_CHUNK", 64),
     ]:
         monkeypatch.setattr(module, name, value)
 

@@ -105,7 +105,7 @@ BAD_FILES = {
     "empty": (lambda: b"", "not a streammetrics shard"),
     "text": (lambda: b"label,score\n", "not a streammetrics shard"),
     "foreign": (lambda: rewritten(lambda h: h.update(format="x")), "not a streammetrics shard"),
-    "newer": (lambda: rewritten(lambda h: h.update(version=3)), "version 3.*Upgrade"),
+    "newer": (lambda: rewritten(lambda h: h.update(version=4)), "version 4.*Upgrade"),
     "negative": (lambda: rewritten(counts=lambda a: -a.astype(int)), "negative"),
     "inflated": (lambda: rewritten(counts=lambda a: a + 1), "do not add up"),
     "far cell": (lambda: rewritten(gaps=lambda a: a.astype(int) + 2**62), "out of range"),

@@ -310,7 +310,7 @@ def test_an_option_given_twice_is_crossed_or_refused(run):
         assert [row["name"] for row in found] == ["007, 0", "007, 1", "north, 0", "north, 1"]
         assert_holds(found[3], binary(Y, S, mask=(ROWS.region == "north") & (ROWS.index % 2 == 1)))
     assert (
-        parsed(run("eval", "rows.csv", *BINARY, "--by", "a, b", "--json"))["segments"][0]["name"]
+        parsed(run("eval", "rows.csv", *BINARY, "--by", '"a, b"', "--json"))["segments"][0]["name"]
         == "c"
     )
     for command in (["eval", "rows.csv", *BINARY], ["show", "x"]):

@@ -17,12 +17,12 @@ from streammetrics.accumulators.base import (
     sample_of,
     tally_of,
 )
-from streammetrics.accumulators.binary_counting import count_directly
 from streammetrics.accumulators.grouped import tally_from_counts
-from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of
+from streammetrics.accumulators.mergeable import add_batch, holder_of, like, lined_up, settings_of
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import as_array
+from streammetrics.inputs.binary_arrays import for_kernels
 from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
 from streammetrics.inputs.tasks import Binary
 from streammetrics.readouts import calibration, catalog, curves, intervals, operating
@@ -140,7 +140,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """
         holder = holder_of(self)
         plain = isinstance(y_score, float) and sample_weight is None and mask is None
-        if plain and holder.add_one(y_true, y_score):
+        if plain and holder.add_scalars(y_true, y_score):
             return
         labels, scores = as_array(y_true, "y_true"), as_array(y_score, "y_score")
         if (
@@ -152,8 +152,9 @@ class BinaryMetrics(Metrics, stored_as="binary"):
             _check_slips(holder.task.said, labels, scores, y_true, y_score, sample_weight, mask)
         weights = None if sample_weight is None else as_array(sample_weight, "sample_weight")
         mask = None if mask is None else as_array(mask, "mask")
-        if not count_directly(holder, labels, scores, weights, mask):
-            holder.add(lined_up(self, labels, scores, weights, mask))
+        arguments = for_kernels(holder.task, labels, scores, weights, mask)
+        if not (arguments and holder.add_arrays(arguments)):
+            add_batch(self, lined_up(self, labels, scores, weights, mask))
 
     def _along(self, curve: Callable[[Histogram], _Result], judged_by: str | None) -> _Result:
         """Apply a function to the cells. `judged_by` is the read-out whose warning applies."""
@@ -420,8 +421,8 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         tally = tally_of(sample)
 
         def holding(store: Store) -> Tally:
-            drawn = tally.holding(store)
-            drawn.rows, drawn.weighted = sum(int(side.sum()) for side in store.cells.counts), False
+            drawn = tally.blank().holding(store)
+            drawn.rows = sum(int(side.sum()) for side in store.cells.counts)
             return drawn
 
         draws = map(holding, intervals.resampled(tally.store, np.random.default_rng(seed)))

@@ -43,14 +43,16 @@ def tally_from_counts(
     if settings.exact:
         check_exact_scores(0, len(values))
     tally = Tally.empty(settings)
-    tally.weighted = any(
-        counts.dtype.kind == "f" and (counts % 1).any() for counts in sides.values()
-    )
-    if tally.weighted:
+    weighted = any(counts.dtype.kind == "f" and (counts % 1).any() for counts in sides.values())
+    if weighted:
         tally.rows = sum(int(np.count_nonzero(counts)) for counts in sides.values())
     else:
         tally.rows = sum(sum(map(int, counts.tolist())) for counts in sides.values())
         check_rows(tally.rows)
-    typed = tuple(c.astype(np.float64 if tally.weighted else np.int64) for c in sides.values())
+    typed = tuple(c.astype(np.float64 if weighted else np.int64) for c in sides.values())
     cells = gathered(1, None, to_ordinals(values), typed)
-    return tally.holding(Store.fitted(settings.layout, 0, cells.holding(cells.counts)))
+    with np.errstate(over="ignore", under="ignore"):
+        squares = np.array([[side @ side] for side in typed]) if weighted else None
+    return tally.holding(
+        Store.fitted(settings.layout, 0, cells.holding(cells.counts)), None, squares
+    )

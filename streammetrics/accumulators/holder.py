@@ -1,35 +1,30 @@
-"""The one place where a state is replaced by the next, so that each change is all or nothing."""
+"""The one path by which rows reach a state, on which each change is all or nothing."""
 
-import math
 import os
-import threading
 import weakref
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar, cast
 
 from streammetrics import kernels
-from streammetrics.inputs import singles
-from streammetrics.inputs.batch import Batch
-from streammetrics.inputs.checking import Check, checked_rows, checks
+from streammetrics.inputs.binary_arrays import Arguments, BadRowError, BinaryArrays
+from streammetrics.inputs.checking import Input
+from streammetrics.inputs.clock import plain_time
+from streammetrics.inputs.keys import check_length
+from streammetrics.runtime.forks import after_fork, next_lock
 from streammetrics.runtime.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores
-from streammetrics.runtime.locks import after_fork, next_lock, notice_fork
 from streammetrics.runtime.signals import Step, in_one_step
-from streammetrics.runtime.threads import on_threads, threads_for
+from streammetrics.runtime.warn import warn_caller
+from streammetrics.stores import buffer
 from streammetrics.stores.live import LiveTally
+from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
-from streammetrics.stores.tray import TRAY_ROWS, Tray
-from streammetrics.stores.unsplit import Unsplit
 
-Contents = State | LiveTally | Tray | Unsplit
 _State = TypeVar("_State", bound=State)
 
-_MOST_SINGLES = 2048
 # Large, since each chunk costs some time per segment and step, or per column.
 _SCORES_PER_CHUNK = 1 << 20
-_SCORES_PER_THREAD = 1 << 21
 _ROWS_PER_CHUNK = 1 << 15
 # Going to an array and back costs as much as this many small batches.
 _BATCHES_BEFORE_LIVE = 8
@@ -46,26 +41,25 @@ class Origins(NamedTuple):
 
 
 class Holder(Generic[_State]):
-    """The rows are those of `contents` and then those of `inbox`. The lock covers both.
+    """The rows are those of `contents` and then those of `buffer`. The lock covers both.
 
-    A signal handler may run on a thread that holds the lock. It finds a whole state, since the
-    next one is built aside, or by one kernel call.
+    New rows go into the buffer, or in place into a live tally, or else into the next state, which
+    is built aside. So a signal handler on a thread that holds the lock finds whole batches.
     """
 
     def __init__(self, state: _State, origins: Origins | None = None) -> None:
         self.lock, self.pid = next_lock(), os.getpid()
-        self.contents: Contents = state
-        self.inbox: list[object] = []
+        self.contents: State | LiveTally = state
+        self.buffer = buffer.Buffer()
         self.origins = origins or Origins()
         self.task, self.tolerance = state.settings.task, state.tolerance
-        self.most_unsplit = state.most_unsplit
-        self._batches = 0
+        self._batches, self._has_overflowed = 0, False
         self._ticket = [None]  # Each change uses it up and leaves another.
         _holders.add(cast("Holder[State]", self))
 
     def lent(self) -> _State:
         """Return the state for a read. Hold the lock until that is done."""
-        if self.inbox:
+        if self.buffer:
             self.flush()
         return cast(_State, self.contents.lent())
 
@@ -75,7 +69,7 @@ class Holder(Generic[_State]):
             return self.lent().frozen()
 
     def flush(self) -> None:
-        """Count the rows of the inbox."""
+        """Count the rows of the buffer."""
         self.change(lambda state: state)
 
     def change(self, function: Callable[[_State], State], *also: Step) -> None:
@@ -83,19 +77,18 @@ class Holder(Generic[_State]):
         self._batches = 0
         self.replace(lambda state: function(state.frozen()), *also)
 
-    def replace(self, function: Callable[[_State], Contents], *also: Step) -> None:
+    def replace(self, function: Callable[[_State], State | LiveTally], *also: Step) -> None:
         """As `change`, but the function is only lent the state."""
         with self.lock:
             for _ in range(_ATTEMPTS):
                 ticket, before = self._ticket, self.contents
-                if not isinstance(before, State):
+                if isinstance(before, LiveTally):
                     before.close()  # Or a handler could add rows to it that the next state lacks.
-                state, fields = before.lent(), self.inbox[:]
-                if fields:
-                    state = state.frozen().plus(singles.as_rows(fields), alone=True)
+                state, (waiting, taking) = before.lent(), self.buffer.waiting()
+                for rows in waiting:
+                    state = state.frozen().plus(rows, alone=True)
                 moved = partial(setattr, self, "contents", function(cast(_State, state)))
-                taken = partial(self.inbox.__delitem__, slice(len(fields)))
-                if self._commit(ticket, *also, moved, taken):
+                if self._commit(ticket, *also, moved, *taking):
                     return
         raise RuntimeError("signal handlers keep changing this object while it is being updated")
 
@@ -111,10 +104,10 @@ class Holder(Generic[_State]):
             return False
         return True
 
-    def add_one(
+    def add_scalars(
         self, label: object, score: object, time: object = None, key: object = None
     ) -> bool:
-        """Take one row of plain values, or return False if it needs the general path's checks."""
+        """Take one row of plain values, or return False if it must come as a `Batch`."""
         if type(score) is not float:
             if not isinstance(score, float):
                 return False
@@ -124,74 +117,116 @@ class Holder(Generic[_State]):
         except (KeyError, TypeError):
             return False
         if self.tolerance is not None:
-            time = singles.plain_time(time, self.tolerance)
+            time = plain_time(time, self.tolerance)
         if score != score or (time is None) != (self.tolerance is None):
             return False
         with self.lock:
-            if len(self.inbox) >= _MOST_SINGLES * singles.FIELDS:
+            scalars = self.buffer.scalars
+            if len(scalars) >= buffer.MOST_SCALARS:
                 self.flush()
-            if not self.inbox and not self.has_room_for(_MOST_SINGLES + TRAY_ROWS):
+            if not scalars and not self._may_buffer(0):
                 return False
-            self.inbox.extend((side, score, time, key))
+            if key is not None and key not in self.buffer.keys:
+                check_length(key)
+                if not self.buffer.admits([key], cast(Segmented, self.contents)):
+                    return False
+            scalars.extend((side, score, time, key))
         return True
 
-    def has_room_for(self, rows: int) -> bool:
-        """Whether rows may wait unchecked. One that was accepted must never be refused later."""
-        limit = MAX_EXACT_SCORES if self.contents.settings.exact else MAX_ROWS
-        return self.contents.rows < limit - rows
+    def add_arrays(self, arguments: Arguments) -> bool:
+        """Take binary rows as they lie in memory, or return False if they must come as a `Batch`.
 
-    def add(self, batch: Batch, *also: Step) -> None:
+        Where one kernel call will do, a small batch is spared all else that `add` does.
+        """
+        scores, unweighted = arguments[1], arguments[2] is None
+        with self.lock:
+            held = self.contents
+            if type(held) is LiveTally:
+                if held.added_in_place(*arguments):
+                    return True
+            elif (
+                unweighted
+                and (arrays := self.buffer.arrays or self._arrays_for(arguments))
+                and scores.dtype == arrays[1].dtype
+                and kernels.sift_binary(*arguments, *arrays)
+            ):
+                return True
+            if not kernels.worth_it(len(scores), shortcut=True):
+                return False
+            try:
+                self.add(BinaryArrays(*arguments))
+            except BadRowError:
+                return False
+        return True
+
+    def _arrays_for(self, arguments: Arguments) -> buffer.Arrays | None:
+        """They are for small batches, once enough have come to be worth the memory."""
+        tally, scores = cast(Tally, self.contents), arguments[1]
+        small = 4 * len(scores) <= buffer.ROWS <= 32 * tally.rows and not tally.known_on_grid
+        if small and self._may_buffer(0) and kernels.worth_it(len(scores), shortcut=True):
+            return self.buffer.open_arrays(scores.dtype)
+        return None
+
+    def _may_buffer(self, rows: int) -> bool:
+        """Whether the state has room for a full buffer: a row once taken is never refused."""
+        limit = MAX_EXACT_SCORES if self.contents.settings.exact else MAX_ROWS
+        most = buffer.MOST_SCALARS // buffer.FIELDS + buffer.ROWS + self.buffer.backlog + rows
+        return self.contents.rows < limit - most
+
+    def add(self, batch: Input, *also: Step) -> None:
         """Check and count a batch, and take any other steps at the same instant."""
         with self.lock:
-            if self.inbox:
+            if self.buffer.scalars:
                 self.flush()
-            ticket = self._ticket
-            live, settings, size = self.contents, self.contents.settings, batch.scores.size
-            if settings.exact and self.task.curves:
-                check_exact_scores(0, size)
-            chunk = _SCORES_PER_CHUNK
-            if isinstance(live, Tally | LiveTally | Tray):
-                chunk = min(chunk, _ROWS_PER_CHUNK * (self.task.width if self.task.curves else 8))
-            # Larger batches go to a copy, which then costs little beside them.
-            if isinstance(live, LiveTally) and 0 < size <= max(chunk, 4 * live.dense.size):
-                (rows,) = checked_rows(settings, batch, max(size, chunk))
-                taken = live.takes(len(rows.scores), rows.weights is not None)
-                if taken and self._commit(ticket, *live.adding(rows), *also):
-                    return
-            elif (
-                batch.keys is not None
-                and batch.times is None
-                and self._waited(ticket, batch, *also)
-            ):
-                return
-            self.replace(lambda s: self._counted(s, batch, chunk), *also)
+            ticket, held = self._ticket, self.contents
+            if held.settings.exact and self.task.curves:
+                check_exact_scores(0, batch.size)
+            steps = None
+            if isinstance(held, LiveTally):
+                steps = self._adding_in_place(held, batch)
+            elif isinstance(held, Segmented):
+                steps = self._buffering(held, batch)
+            if not (steps and self._commit(ticket, *steps, *also)):
+                self.replace(partial(self._counted, batch), *also)
+        self.warn_of_overflow()
 
-    def _waited(self, ticket: list[None], batch: Batch, *also: Step) -> bool:
-        """Let keyed rows wait, unless there are then enough to split."""
-        held, size = self.contents, batch.scores.size
-        unsplit = held if isinstance(held, Unsplit) else Unsplit.of(held.lent())
-        if not 0 < size <= self.most_unsplit - unsplit.backlog or not self.has_room_for(size):
-            return False
-        for rows in checked_rows(held.settings, batch, _SCORES_PER_CHUNK):
-            if rows.skipped is not None:
-                return False
-            unsplit = unsplit.plus(rows) if len(rows.scores) else unsplit
-        return self._commit(ticket, *also, partial(setattr, self, "contents", unsplit))
+    @property
+    def _scores_per_chunk(self) -> int:
+        if not isinstance(self.contents, Tally | LiveTally):
+            return _SCORES_PER_CHUNK
+        width = self.task.width if self.task.curves else 8
+        return min(_SCORES_PER_CHUNK, _ROWS_PER_CHUNK * width)
 
-    def _counted(self, state: State, batch: Batch, chunk: int) -> State | LiveTally:
+    def _adding_in_place(self, live: LiveTally, batch: Input) -> list[Step] | None:
+        """A larger batch goes to a copy, which then costs little beside it."""
+        most = max(self._scores_per_chunk, 4 * live.dense.size)
+        if not (0 < batch.size <= most and live.takes(batch.length, batch.weighted)):
+            return None
+        (chunk,) = batch.chunks(live.settings, most)
+        return live.adding(chunk())
+
+    def _buffering(self, state: Segmented, batch: Input) -> list[Step] | None:
+        room = state.most_buffered - self.buffer.backlog
+        if not (0 < batch.size <= room and self._may_buffer(batch.size)):
+            return None
+        checked = [chunk() for chunk in batch.chunks(state.settings, _SCORES_PER_CHUNK)]
+        valid = all(rows.skipped is None for rows in checked)
+        admitted = valid and self.buffer.admits(checked[0].key_names, state)
+        return self.buffer.appending(checked) if admitted else None
+
+    def _counted(self, batch: Input, state: State) -> State | LiveTally:
         """Return a lent state with more rows, leaving it as it is."""
         total: State | LiveTally = state
-        chunks, length = checks(state.settings, batch, chunk), math.prod(batch.shape)
-        for done, check in enumerate(chunks):
-            if isinstance(total, LiveTally) and total.takes(length, batch.weights is not None):
-                return _filled_on_threads(total, chunks[done:], batch.scores.size // len(chunks))
-            rows = check()
-            if isinstance(total, Tally) and self.should_go_live(total, rows.scores.size):
+        chunks = batch.chunks(state.settings, self._scores_per_chunk)
+        for done, chunk in enumerate(chunks):
+            if isinstance(total, Tally) and self._should_go_live(total, batch.size):
                 total = LiveTally(total)
-            total = total.plus(rows, alone=True)
+            if isinstance(total, LiveTally) and total.takes(batch.length, batch.weighted):
+                return total.filled(chunks[done:], batch.size * (len(chunks) - done) // len(chunks))
+            total = total.plus(chunk(), alone=True)
         return state.frozen() if total is state else total
 
-    def should_go_live(self, tally: Tally, scores: int) -> bool:
+    def _should_go_live(self, tally: Tally, scores: int) -> bool:
         was_live = isinstance(self.contents, LiveTally)
         if not (tally.known_on_grid and (was_live or kernels.worth_it(scores, shortcut=True))):
             return False
@@ -199,38 +234,17 @@ class Holder(Generic[_State]):
         cells = tally.layout.width * tally.layout.edges.bins
         return was_live or 8 * scores >= cells or self._batches >= _BATCHES_BEFORE_LIVE
 
-
-def _filled_on_threads(live: LiveTally, chunks: list[Check], scores_each: int) -> LiveTally:
-    """Add to a tally that no one else has yet. Each further thread has counts of its own."""
-
-    def filled(part: LiveTally, first: int, stop: int) -> LiveTally:
-        for check in chunks[first:stop]:
-            part.plus(check())
-        return part
-
-    threads = threads_for(len(chunks) * scores_each, max(_SCORES_PER_THREAD, 4 * live.dense.size))
-    spans = pairwise(len(chunks) * i // threads for i in range(threads + 1))
-    jobs = [partial(filled, live.blank() if i else live, *span) for i, span in enumerate(spans)]
-    for part in on_threads(jobs, threads)[1:]:
-        live.absorb(part)
-    return live
-
-
-class _Watchful(Holder[State]):
-    """Every use of a holder begins by taking its lock, so that is the place to look for a fork."""
-
-    @property
-    def lock(self) -> "threading.RLock":  # type: ignore[override]
-        notice_fork()
-        return self.__dict__["lock"]  # type: ignore[no-any-return]
-
-
-def watch_for_forks(holder: Holder[State]) -> None:
-    """Notice even a fork that skips Python's hooks, as uWSGI's do, before any row is added.
-
-    The class changes so that other holders pay nothing for it.
-    """
-    holder.__class__ = _Watchful
+    def warn_of_overflow(self) -> None:
+        """Say it once, and while there is still time to start again."""
+        state = self.contents
+        if isinstance(state, Segmented) and state.overflow.rows and not self._has_overflowed:
+            self._has_overflowed = True
+            warn_caller(
+                f"there are more keys than max_segments={state.max_segments:,}. The rows of the "
+                "others go to `overflow`, where total() counts them and mean() refuses them. To "
+                "keep every key, raise max_segments",
+                UserWarning,
+            )
 
 
 _holders: "weakref.WeakSet[Holder[State]]" = weakref.WeakSet()

@@ -16,10 +16,11 @@ from streammetrics.accumulators.stored import (
 )
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.batch import Batch, line_up
+from streammetrics.inputs.checking import Unchecked
 from streammetrics.inputs.settings import Settings, mismatch
 from streammetrics.runtime.aliases import Json, Labels, Numbers, Times
 from streammetrics.runtime.warn import warn_caller
-from streammetrics.shards import records
+from streammetrics.shards import decoder, encoder
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
@@ -131,6 +132,7 @@ class Mergeable(Stored):
             holder.change(
                 lambda state: state + addend, partial(setattr, holder, "origins", origins)
             )
+        holder.warn_of_overflow()
         return self
 
     def __add__(self, other: Self) -> Self:
@@ -163,11 +165,11 @@ class Mergeable(Stored):
         return f"<{type(self).__name__} of {self.count:,} rows>"
 
     def _to_shard(self) -> tuple[Json, Arrays]:
-        return records.to_shard(state_of(self))
+        return encoder.to_shard(state_of(self))
 
     @classmethod
     def _from_shard(cls, header: Json, arrays: Arrays, from_file: bool) -> Self:
-        state = records.from_shard(header, arrays)
+        state = decoder.from_shard(header, arrays)
         return cast(Self, like(None, state, Origins(state.rows, from_file)))
 
     def state_dict(self) -> dict[str, bytes]:
@@ -268,14 +270,18 @@ def lined_up(
     return batch
 
 
+def add_batch(obj: Mergeable, batch: Batch) -> None:
+    obj._holder.add(Unchecked(batch))
+
+
 def took_one(
     obj: Mergeable, y_true: object, y_score: object, time: object = None, key: object = None
 ) -> bool:
     """Count a row of plain scalars, or return False if the arguments are anything else."""
     holder = obj._holder
     if holder.task.labelled:
-        return holder.add_one(y_true, y_score, time, key)
-    return y_score is None and holder.add_one(0, y_true, time, key)
+        return holder.add_scalars(y_true, y_score, time, key)
+    return y_score is None and holder.add_scalars(0, y_true, time, key)
 
 
 def merge(states: Iterable[_Object]) -> _Object:

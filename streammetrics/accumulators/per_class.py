@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import Accumulator, Metrics, look
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of
+from streammetrics.accumulators.mergeable import add_batch, like, lined_up, settings_of
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.reading import Average, PerClass
 from streammetrics.runtime.aliases import Array, Labels, Numbers
@@ -34,7 +34,7 @@ class PerClassMetrics(Metrics):
             sample_weight: A weight for each row, or for each entry of the labels' leading axes.
             mask: Shaped as the weights. Rows where it is false are left out unchecked.
         """
-        holder_of(self).add(lined_up(self, y_true, y_score, sample_weight, mask))
+        add_batch(self, lined_up(self, y_true, y_score, sample_weight, mask))
 
     def __getitem__(self, name: Hashable) -> BinaryMetrics:
         """The class or label `name` against the rest, as a copy."""

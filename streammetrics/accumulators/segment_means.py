@@ -49,7 +49,7 @@ def _figures(name: str, settings: Settings, cells: Cells, rows: Ints) -> Figures
     return getattr(found, name).value, rows.astype(np.float64), found.positives
 
 
-def of_unsplit(name: str, parts: Segmented, rows: Rows) -> Figures | None:
+def of_buffered(name: str, parts: Segmented, rows: Rows) -> Figures | None:
     """Read rows that were never split, if no segment of them could overflow or be binned."""
     assert rows.keys is not None
     sizes = np.bincount(rows.keys, minlength=len(rows.key_names))

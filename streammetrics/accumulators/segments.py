@@ -7,6 +7,7 @@ from streammetrics.accumulators import segment_means
 from streammetrics.accumulators.base import Statistic, read
 from streammetrics.accumulators.mergeable import (
     Mergeable,
+    add_batch,
     holder_of,
     lined_up,
     part_of,
@@ -21,7 +22,6 @@ from streammetrics.runtime.aliases import Labels, Numbers, Times
 from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
-from streammetrics.stores.unsplit import Unsplit
 
 _Part = TypeVar("_Part", bound=Mergeable)
 
@@ -105,7 +105,7 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
             batch = lined_up(self, y_true, y_score, sample_weight, mask, time)
             check_indexes(holder_of(self).task.said, y_true, y_score, key, time)
             batch.set_keys(key, names)
-            holder_of(self).add(batch)
+            add_batch(self, batch)
 
     def load_state_dict(self, state: Mapping[str, bytes]) -> None:
         """Replace the rows and `thresholds` with those of `state`, a `state_dict` that merges."""
@@ -175,12 +175,11 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
         if not callable(statistic):
             naming.named(statistic, holder.task.form)
         at_once = holder.task.name == "binary" and statistic in segment_means.SIDE_BY_SIDE
-        with holder.lock:
-            held = None if holder.inbox else holder.contents
-        if at_once and isinstance(held, Unsplit):
-            state, rows = held.parts()
-            if rows and (
-                found := segment_means.of_unsplit(str(statistic), cast(Segmented, state), rows)
+        if at_once:
+            with holder.lock:
+                state, (waiting, _) = cast(Segmented, holder.contents), holder.buffer.waiting()
+            if len(waiting) == 1 and (
+                found := segment_means.of_buffered(str(statistic), state, waiting[0])
             ):
                 return segment_means.mean_of([found], weights)
         parts, small, large = self._parts, list[Tally](), list[Tally]()

@@ -1,5 +1,6 @@
 """Objects that a shard can hold: saving, loading and pickling them."""
 
+import importlib
 import io
 from abc import ABC, abstractmethod
 from typing import IO, Any, ClassVar, Self, TypeVar, overload
@@ -61,6 +62,8 @@ def added_attributes(obj: Stored) -> dict[str, object]:
 
 
 def class_stored_as(name: str) -> type[Stored]:
+    if name == "evaluation":  # The core does not import that class.
+        importlib.import_module("streammetrics.evaluation")
     return Stored._types[name]
 
 

@@ -12,7 +12,7 @@ from streammetrics.binning.grid import Grid, compact_grid, full_grid
 from streammetrics.binning.ordinals import INFINITY, to_ordinals, to_scores
 from streammetrics.binning.slots import bins_of_slots
 from streammetrics.runtime.aliases import Floats, Ints
-from streammetrics.runtime.locks import cached
+from streammetrics.runtime.caching import cached
 
 # How the kernels find a bin: the first entry of `Edges.plan`.
 BY_BITS, BY_SPACING, BY_SEARCH, AS_SLOTS = range(4)

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+import csv
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -9,7 +10,6 @@ from typer import Argument, Option
 from typer.core import TyperCommand
 
 from streammetrics.runtime.aliases import Json as Options
-from streammetrics.tables.columns import split_names
 
 
 def valued(metavar: str, help: str) -> object:
@@ -73,8 +73,7 @@ Host = Annotated[str, valued("ADDRESS", "Where to listen. There is no login.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The port; 0 picks a free one.")]
 Refresh = Annotated[int, Option(min=1, help="Seconds between updates of the page.")]
 
-# --by is split only once the columns are known, since the release took a,b for one name.
-_WITH_COMMAS = ("label", "score", "class_scores", "id", "metric")
+_WITH_COMMAS = ("label", "score", "class_scores", "id", "by", "metric")
 
 
 class Command(TyperCommand):
@@ -89,7 +88,8 @@ class Command(TyperCommand):
 
 def listed(given: list[str] | None, option: str) -> list[str]:
     """Split on commas; a name that holds one goes in double quotes."""
-    names = [name for text in given or () for name in split_names(text)]
+    rows = (row for text in given or () for row in csv.reader([text], skipinitialspace=True))
+    names = [name.strip() for row in rows for name in row]
     if "" in names or len(set(names)) < len(names):
         raise ValueError(f"{option} has an empty or repeated column name: {', '.join(names)}")
     return names

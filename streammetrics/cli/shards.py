@@ -1,7 +1,6 @@
 """The commands that read shards: `merge` and `show`."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -75,8 +74,7 @@ def merged(paths: list[str], output: Path | None = None) -> Counts:
         counts = _read(path)
         declared.update(counts.main().thresholds)
         try:
-            with warnings.catch_warnings(action="ignore", category=UserWarning):  # See below.
-                total = counts if total is None else total + counts
+            total = counts if total is None else total + counts
         except ValueError as error:
             raise ValueError(f"{paths[0]} and {path}: {error}") from None
     assert total is not None

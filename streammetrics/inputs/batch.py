@@ -41,7 +41,7 @@ class Batch:
         self.latest_time = now + tolerance
 
     def set_keys(self, key: Foreign, names: tuple[str, ...] | None = None) -> None:
-        self.key_names, places = segment_keys(key, names)
+        places, self.key_names = segment_keys(key, names)
         self.keys = self.per_row(places, "key")
 
     def blocks(self, rows: int) -> Iterator[Block]:

@@ -2,22 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from streammetrics import kernels
 from streammetrics.inputs.arrays import as_floats, if_any, loses_digits
 from streammetrics.inputs.batch import Batch, Block
+from streammetrics.inputs.clock import EARLIEST_TIME
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
 from streammetrics.runtime.aliases import Array, Bools
 from streammetrics.runtime.limits import MAX_WEIGHT
 
-EARLIEST_TIME = -1e11
 _CLASS_DTYPES = set(map(np.dtype, (np.uint8, np.int32, np.int64)))
 
 
@@ -28,31 +28,63 @@ class _Fault(NamedTuple):
     expected: str
 
 
-# It returns the rows to count or to record as skipped, or raises for a bad one.
-Check = Callable[[], Rows]
+class Chunk(Protocol):
+    def __call__(self) -> Rows:
+        """Return the rows to count or to record as skipped, or raise for a bad one."""
 
 
-def checks(settings: Settings, batch: Batch, scores_per_chunk: int) -> list[Check]:
-    """One for each chunk, in order. Any thread may make any of them."""
-    task, start, found = settings.task, 0, list[Check]()
-    if not task.curves:
-        batch = dataclasses.replace(batch, scores=task.reduced(batch.scores))
-    for block in batch.blocks(max(scores_per_chunk // batch.scores.shape[-1], 1)):
-        found.append(partial(_checked, settings, batch, block, start))
-        start += batch.labels[block].size // batch.labels.shape[-1]
-    return found
+class Input(Protocol):
+    """Rows on their way to a state: `length` of them, with `size` scores."""
+
+    @property
+    def length(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def weighted(self) -> bool: ...
+
+    def chunks(self, settings: Settings, scores_each: int) -> Sequence[Chunk]:
+        """In order. Any thread may check any of them."""
 
 
-def checked_rows(settings: Settings, batch: Batch, scores_per_chunk: int) -> Iterator[Rows]:
-    """A bad row raises when it is reached."""
-    return (check() for check in checks(settings, batch, scores_per_chunk))
+class Unchecked:
+    """The `Input` of any batch."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch, self.length = batch, math.prod(batch.shape)
+        self.size, self.weighted = batch.scores.size, batch.weights is not None
+
+    def chunks(self, settings: Settings, scores_each: int) -> list[Chunk]:
+        task, batch, start, found = settings.task, self._batch, 0, list[Chunk]()
+        if not task.curves:
+            batch = dataclasses.replace(batch, scores=task.reduced(batch.scores))
+        for block in batch.blocks(max(scores_each // batch.scores.shape[-1], 1)):
+            found.append(partial(_checked, settings, batch, block, start))
+            start += batch.labels[block].size // batch.labels.shape[-1]
+        return found
+
+
+class Checked:
+    """The `Input` of rows that were checked before."""
+
+    def __init__(self, rows: Rows) -> None:
+        self._rows, self.length = rows, len(rows.scores)
+        self.size, self.weighted = rows.scores.size or self.length, rows.weights is not None
+
+    def chunks(self, settings: Settings, scores_each: int) -> list[Chunk]:
+        return [lambda: self._rows]
 
 
 def _checked(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
     task = settings.task
     if not task.curves and (plain := _plain_pairs(task, batch, block)):
         return plain
-    rows = task.encode(_check(settings, batch, block, start), batch.scores[block])
+    return encoded(task, _check(settings, batch, block, start), batch.scores[block])
+
+
+def encoded(task: Task, rows: Rows, given_scores: Array) -> Rows:
+    """Add what else the task counts of checked rows, and drop those that are wholly left out."""
+    rows = task.encode(rows, given_scores)
     if rows.kept is None:
         return rows
     present = rows.kept.any(axis=1) if rows.kept.shape[1] > 1 else rows.kept[:, 0]
@@ -143,7 +175,8 @@ def _check(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
             raise _first_fault(faults, batch.shape, start)
         skipped = np.logical_or.reduce([fault.where.any(axis=1) for fault in faults])
         kept = ~skipped[:, None] if kept is None else kept & ~skipped[:, None]
-    return Rows(labels, scores, weights, kept, None, None, skipped, times, keys, batch.key_names)
+    rows = Rows(labels, scores, weights, kept, skipped=skipped, times=times)
+    return rows if keys is None else rows._replace(keys=keys, key_names=batch.key_names)
 
 
 def _first_fault(faults: list[_Fault], shape: tuple[int, ...], start: int) -> ValueError:

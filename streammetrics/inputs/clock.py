@@ -13,6 +13,8 @@ from streammetrics.inputs.names import is_missing
 from streammetrics.runtime.aliases import Duration, Floats, Time, Times
 from streammetrics.runtime.warn import warn_caller
 
+EARLIEST_TIME = -1e11
+
 _SECOND = np.timedelta64(1, "s")
 _SHORTEST = 1e-3
 _LEAST_JUMP = 5.0
@@ -97,3 +99,12 @@ def moment(value: Time, argument: str) -> float:
     if seconds.ndim or not np.isfinite(seconds):
         raise ValueError(f"{argument} must be one finite time; got {value!r:.60}")
     return float(seconds)
+
+
+def plain_time(time: object, tolerance: float) -> float | None:
+    """Return one row's time, or None where it needs a batch's conversion or error."""
+    now = clock()
+    if time is None:
+        return now
+    plain = type(time) is float or type(time) is int
+    return time if plain and EARLIEST_TIME <= time <= now + tolerance else None  # type: ignore[operator, return-value]

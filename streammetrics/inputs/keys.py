@@ -1,6 +1,6 @@
 """From segment keys and ids, however they are held, to plain values."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -8,8 +8,12 @@ import numpy as np
 from streammetrics.inputs.arrays import Foreign, as_array, factorize
 from streammetrics.inputs.names import brief, plain
 from streammetrics.runtime.aliases import Array, Ints, Labels
+from streammetrics.runtime.limits import MAX_KEY_LENGTH
 
 _PLAIN = frozenset((str, int))
+
+# Each row's place among some keys, and those keys.
+Coded = tuple[Ints, Sequence[Hashable]]
 
 
 def _factorized(key: Foreign, argument: str) -> tuple[Iterable[object], Array]:
@@ -33,15 +37,29 @@ def _factorized(key: Foreign, argument: str) -> tuple[Iterable[object], Array]:
     return factorize(np.asarray(array))
 
 
-def distinct_keys(key: Labels, argument: str) -> tuple[list[Hashable], Ints]:
-    """Return plain keys and each row's place among them. A tuple is one key."""
+def distinct_keys(key: Labels, argument: str) -> Coded:
+    """Return each row's place among plain keys, and those. A tuple is one key."""
     try:
         distinct, places = _factorized(key, argument)
     except TypeError as error:
         raise ValueError(f"{argument} must hold one hashable value per row: {error}") from None
     merged: dict[Hashable, int] = {}  # NaN, None and NA are all the key None.
     codes = [merged.setdefault(plain(value, argument), len(merged)) for value in distinct]
-    return list(merged), np.asarray(np.array(codes, np.intp)[places])
+    for each in merged:
+        if type(each) is not int:
+            check_length(each, argument)
+    return np.asarray(np.array(codes, np.intp)[places]), list(merged)
+
+
+def check_length(key: object, argument: str = "key") -> None:
+    """Each figure of a segment repeats its key, on a page and in every scrape."""
+    parts = key if isinstance(key, tuple) else (key,)
+    length = sum(len(part) if isinstance(part, str | bytes) else len(str(part)) for part in parts)
+    if length > MAX_KEY_LENGTH:
+        raise ValueError(
+            f"{argument} has a value of {length:,} characters, {key!r:.60}...; a segment's name "
+            f"may have up to {MAX_KEY_LENGTH:,}. Shorten it, or hash it"
+        )
 
 
 def checked_part_names(given: str | Iterable[str]) -> tuple[str, ...]:
@@ -60,11 +78,11 @@ def is_plain(key: object, names: tuple[str, ...] | None) -> bool:
     return type(key) in _PLAIN and (names is None or len(names) == 1)
 
 
-def segment_keys(key: Foreign, names: tuple[str, ...] | None) -> tuple[list[Hashable], Ints]:
+def segment_keys(key: Foreign, names: tuple[str, ...] | None) -> Coded:
     """As `distinct_keys`, where each key must have a part for each of the `names`."""
     if names and (isinstance(key, Mapping) or hasattr(key, "columns")):
-        return _crossed(key, names)
-    distinct, places = distinct_keys(key, "key")
+        return crossed(*_named_columns(key, names))
+    places, distinct = distinct_keys(key, "key")
     for each in distinct if names else ():
         parts = len(each) if isinstance(each, tuple) else 1
         if each is not None and parts != len(names or ()):
@@ -72,21 +90,29 @@ def segment_keys(key: Foreign, names: tuple[str, ...] | None) -> tuple[list[Hash
                 f"each key must have one part for each of the names {brief(names)}; got "
                 f"{brief(each)}. Give tuples, or a dict of columns"
             )
-    return distinct, places
+    return places, distinct
 
 
-def _crossed(columns: Foreign, names: tuple[str, ...]) -> tuple[list[Hashable], Ints]:
+def _named_columns(columns: Foreign, names: tuple[str, ...]) -> list[Coded]:
     listed: Foreign = getattr(columns, "column_names", getattr(columns, "columns", columns))
     present = list(listed)
     if missing := [name for name in names if name not in present]:
         raise ValueError(f"key has no column {missing[0]!r}; it has {brief(present)}")
-    keys: list[tuple[Hashable, ...]] = [()]
-    places = np.zeros((), np.intp)
-    for name in names:
-        values, codes = distinct_keys(columns[name], f"key[{name!r}]")
-        if codes.ndim and places.ndim and codes.shape != places.shape:
-            raise ValueError(f"key's columns differ in shape: {places.shape} and {codes.shape}")
-        pairs, places = factorize(np.asarray(places * len(values) + codes))
-        at = (divmod(pair, len(values)) for pair in cast(list[int], pairs))
-        keys = [(*keys[earlier], values[last]) for earlier, last in at]
-    return [key if len(names) > 1 else key[0] for key in keys], places
+    found = [distinct_keys(columns[name], f"key[{name!r}]") for name in names]
+    shapes = list(dict.fromkeys(places.shape for places, _ in found if places.ndim))
+    if len(shapes) > 1:
+        raise ValueError(f"key's columns differ in shape: {shapes[0]} and {shapes[1]}")
+    return found
+
+
+def crossed(first: Coded, *others: Coded) -> Coded:
+    """One key for each combination that occurs. That of several columns is a tuple."""
+    if not others:
+        return first
+    places = first[0]
+    keys: list[tuple[Hashable, ...]] = [(key,) for key in first[1]]
+    for more, names in others:
+        numbers, places = factorize(np.asarray(places.astype(np.int64) * len(names) + more))
+        pairs = (divmod(number, len(names)) for number in cast(list[int], numbers))
+        keys = [(*keys[earlier], names[last]) for earlier, last in pairs]
+    return places, keys

@@ -10,7 +10,7 @@ from streammetrics.inputs.predictions import top_classes
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.tasks import Binary, Task
 from streammetrics.runtime.aliases import Array
-from streammetrics.runtime.locks import cached
+from streammetrics.runtime.caching import cached
 
 
 class Multiclass(Task):
@@ -89,5 +89,6 @@ class Multiclass(Task):
             return rows._replace(sides=nothing, scores=nothing, outcomes=pairs)
         loops, order = kernels.suited_to(scores.size), in_order_of(given_scores, scores)
         scores = loops.softmax(scores) if self.from_logits else scores
-        outcomes, top_scores = loops.outcome_cells(classes, order, scores)
-        return rows._replace(sides=classes, scores=scores, outcomes=outcomes, top_scores=top_scores)
+        outcomes, top_scores, off = loops.outcome_cells(classes, order, scores)
+        off = None if self.from_logits else if_any(off)
+        return Rows(classes, scores, rows.weights, rows.kept, outcomes, top_scores, off, *rows[7:])

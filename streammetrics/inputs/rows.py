@@ -24,6 +24,7 @@ class Rows(NamedTuple):
     kept: Bools | None = None  # Where rows leave out single columns.
     outcomes: Ints | None = None
     top_scores: Array | None = None  # (rows, 1). They are right where the first outcome is 0.
+    unnormalized: Bools | None = None  # (rows, 1). Where class scores do not add up to 1.
     skipped: Bools | None = None
     times: Floats | None = None
     keys: Ints | None = None  # Places in `key_names`.
@@ -35,7 +36,7 @@ class Rows(NamedTuple):
 
     def detached(self) -> "Rows":
         """Return what counting needs, in memory that neither a user nor a larger batch shares."""
-        return Rows(*[None if array is None else array.copy() for array in self[:6]])  # type: ignore[arg-type]
+        return Rows(*[a if a is None or a.base is None else a.copy() for a in self[:7]])  # type: ignore[arg-type]
 
     def unscored(self) -> "Rows":
         """Return the rows with no columns, so that only their number and outcomes are counted."""
@@ -46,6 +47,16 @@ class Rows(NamedTuple):
         if self.top_scores is None or self.outcomes is None:
             return None
         return Rows(self.outcomes[:, :1] == 0, self.top_scores, self.weights)
+
+    @np.errstate(over="ignore", under="ignore", invalid="ignore")
+    def squares(self, width: int) -> Floats:
+        """The sums of valid rows' squared weights, for each column's negatives and positives."""
+        squares = np.ones((len(self.scores), 1)) if self.weights is None else self.weights**2
+        if self.outcomes is not None:
+            by_class = np.bincount(self.outcomes[:, -1] // width - 1, squares[:, 0], width)
+            return np.array([by_class.sum() - by_class, by_class])
+        squares = squares if self.kept is None else np.where(self.kept, squares, 0)
+        return np.array([np.einsum("ij,ij->j", squares, at) for at in (~self.sides, self.sides)])
 
     @property
     def nbytes(self) -> int:
@@ -97,7 +108,7 @@ def joined(parts: Sequence[Rows]) -> Rows:
     """Concatenate valid rows, of which only some may have weights or leave columns out."""
     if len(parts) == 1:
         return parts[0]
-    sides, scores, weights, kept, outcomes, tops = list(zip(*parts, strict=True))[:6]
+    sides, scores, weights, kept, outcomes, tops, unnormalized = list(zip(*parts, strict=True))[:7]
 
     def filled(arrays: Sequence[Array | None], default: float) -> Array | None:
         widths = [array.shape[1] for array in arrays if array is not None]
@@ -113,4 +124,6 @@ def joined(parts: Sequence[Rows]) -> Rows:
         return np.ascontiguousarray(np.concatenate(full))
 
     optional = filled(weights, 1.0), filled(kept, True), filled(outcomes, 0), filled(tops, 0)
-    return Rows(np.concatenate(sides), np.concatenate(scores), *optional)
+    return Rows(
+        np.concatenate(sides), np.concatenate(scores), *optional, filled(unnormalized, False)
+    )

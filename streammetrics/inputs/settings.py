@@ -17,8 +17,8 @@ from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.names import brief
 from streammetrics.inputs.tasks import Binary, Columns, Multilabel, Task, Unlabelled
 from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.caching import cached
 from streammetrics.runtime.limits import MAX_CELLS
-from streammetrics.runtime.locks import cached
 
 TASKS = {task.name: task for task in (Binary, Multiclass, Multilabel, Unlabelled)}
 _NAMED = ("columns", "pos_label", "ignore_label")

@@ -15,8 +15,8 @@ from streammetrics.inputs.labels import UNKNOWN, Decoded, LabelRule
 from streammetrics.inputs.names import brief, plain
 from streammetrics.inputs.rows import Rows
 from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.caching import cached
 from streammetrics.runtime.limits import MAX_CLASSES
-from streammetrics.runtime.locks import cached
 
 Columns = int | Iterable[Hashable]
 

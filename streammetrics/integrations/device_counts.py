@@ -13,6 +13,7 @@ from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.labels import IGNORED, UNKNOWN
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
+from streammetrics.kernels.plain import SUM_TOLERANCE
 from streammetrics.runtime.aliases import Array, Floats, Numbers
 from streammetrics.runtime.limits import MAX_WEIGHT
 from streammetrics.runtime.signals import Step, in_one_step
@@ -90,8 +91,9 @@ class DeviceCounts:
         self._dense_outcomes = task.outcomes if task.width <= _DENSE_MATRIX_CLASSES else 0
         self._counts: dict[torch.dtype, Tensor] = {}  # Unweighted and weighted, kept apart.
         self._far: list[tuple[Tensor, Tensor]] = []  # Outcomes that are not dense, with amounts.
-        # Rows, skipped rows, bad batches by cause, and the rows that left out each column.
-        self._totals = self._zeros(2 + len(FAULTS) + task.width, torch.int64)
+        # Rows, skipped rows, bad batches by cause, unnormalized rows, and those left out by column.
+        self._totals = self._zeros(3 + len(FAULTS) + task.width, torch.int64)
+        self._squares = self._zeros(2 * task.width, self._real)  # Of the weighted batches.
 
     def _upload(self, tensor: Tensor) -> Tensor:
         """Only CUDA is known to be done with unpinned memory when a non-blocking copy returns."""
@@ -170,14 +172,24 @@ class DeviceCounts:
             else:
                 steps.append(partial(self._far.append, (outcomes, amounts.expand_as(outcomes))))
             truth = truth == columns
+            if task.curves and not task.from_logits:
+                off = (scores.sum(1, keepdim=True) - 1).abs() > SUM_TOLERANCE
+                totals[2 + len(FAULTS)] = (off & counted).sum()
             scores = _softmax(scores) if task.from_logits and task.curves else scores
             if self._top:
                 right, top = outcomes[:, :1] == 0, scores.amax(1, keepdim=True)
                 steps.append(self._top._binning(right.long(), top, amounts))
                 steps.append(partial(self._top._totals[:1].add_, totals[:1]))
+                steps += self._top._squaring(right, amounts)
         if task.curves:
             steps.append(self._binning(2 * columns + truth, scores, amounts))
-        in_one_step(*steps, partial(self._totals.add_, totals))
+        in_one_step(*steps, *self._squaring(truth, amounts), partial(self._totals.add_, totals))
+
+    def _squaring(self, truth: Tensor, amounts: Tensor) -> list[Step]:
+        if not amounts.is_floating_point():
+            return []
+        sides = [torch.where(truth == side, amounts.square(), 0).sum(0) for side in (0, 1)]
+        return [partial(self._squares.add_, torch.cat(sides))]
 
     def _binning(self, runs: Tensor, scores: Tensor, amounts: Tensor) -> Step:
         bins = torch.bucketize(scores.contiguous(), self._edges, right=True)
@@ -185,15 +197,29 @@ class DeviceCounts:
 
     def to_host(self) -> tuple[Tally, list[str]]:
         """Return the counts, and the causes for which batches were dropped. This waits."""
+        width, (rows, skipped, *others) = self.settings.task.width, self._totals.tolist()
+        blank = Tally.empty(self.settings)
+        dtypes = dict.fromkeys([*self._counts, *(amounts.dtype for _, amounts in self._far)])
+        tally = blank.merged(*map(self._tally, dtypes if rows else ()))
+        tally.rows, tally.skipped, tally.unnormalized = rows, skipped, others[len(FAULTS)]
+        tally.left_out = np.array(others[-width:]) if any(others[-width:]) else None
+        if self._top:
+            top = blank.blank_top()
+            tally.top = self._top.to_host()[0].retuned(top.settings, top.layout)
+        bad_batches = zip(FAULTS, others, strict=False)
+        return tally, [f"{count} with {fault}" for fault, count in bad_batches if count]
+
+    def _tally(self, dtype: torch.dtype) -> Tally:
+        """The counts of the unweighted batches, or of the weighted ones."""
         settings, width = self.settings, self.settings.task.width
-        rows, skipped, *others = self._totals.tolist()
-        found: list[tuple[Array, Array]] = [(np.empty(0, np.int64), np.empty(0, np.int64))]
-        for counts in self._counts.values() if rows else ():
+        found: list[tuple[Array, Array]] = []
+        if (counts := self._counts.get(dtype)) is not None:
             cells = counts.nonzero()[:, 0]
             found.append((cells.numpy(force=True), _widened(counts[cells])))
-        for outcomes, amounts in self._far if rows else ():
-            far = self._histogram_cells + outcomes.numpy(force=True).ravel()
-            found.append((far, _widened(amounts).ravel()))
+        for outcomes, amounts in self._far:
+            if amounts.dtype == dtype:
+                far = self._histogram_cells + outcomes.numpy(force=True).ravel()
+                found.append((far, _widened(amounts).ravel()))
         places, values = map(np.concatenate, zip(*found, strict=True))
         scored = places < self._histogram_cells
         extra = ~scored & (values > 0)
@@ -202,14 +228,10 @@ class DeviceCounts:
         tally = Tally.empty(settings).holding(
             Store.fitted(settings.layout, GRID, gathered(width, run // 2, bins, sides)),
             gathered(1, None, places[extra] - self._histogram_cells, (values[extra],)),
+            _widened(self._squares).reshape(2, width) if dtype.is_floating_point else None,
         )
-        tally.rows, tally.skipped, tally.weighted = rows, skipped, values.dtype.kind == "f"
-        tally.left_out = np.array(others[-width:]) if any(others[-width:]) else None
-        if self._top:
-            blank = tally.blank_top()
-            tally.top = self._top.to_host()[0].retuned(blank.settings, blank.layout)
-        bad_batches = zip(FAULTS, others, strict=False)
-        return tally, [f"{count} with {fault}" for fault, count in bad_batches if count]
+        tally.rows = 1  # Some of the total's, which the caller knows.
+        return tally
 
 
 def _outcomes(truth: Tensor, scores: Tensor, columns: Tensor, ranks: bool) -> Tensor:

@@ -8,8 +8,9 @@ from typing import SupportsIndex
 import torch
 from torch import Tensor
 
-from streammetrics.accumulators.base import Metrics
+from streammetrics.accumulators.base import Metrics, tally_of
 from streammetrics.accumulators.mergeable import holder_of, settings_of, state_of
+from streammetrics.binning.levels import GRID
 from streammetrics.integrations.device_batches import MOST_PARKED_SCORES, Parking
 from streammetrics.integrations.device_counts import DeviceCounts, check_shapes, real_on
 from streammetrics.runtime.aliases import Numbers
@@ -22,6 +23,13 @@ _MOST_FAULTS = 3
 def _listed(faults: list[str]) -> str:
     more = [f"and {len(faults) - _MOST_FAULTS:,} more"] * (len(faults) > _MOST_FAULTS)
     return "; ".join(faults[:_MOST_FAULTS] + more)
+
+
+def _is_on_grid(metrics: Metrics) -> bool:
+    """Whether no further row can get a finer cell than its bin, so that a device may count it."""
+    tally = tally_of(metrics)
+    top = (tally.top or tally.blank_top()) if tally.settings.task.exclusive else tally
+    return not tally.settings.task.curves or tally.store.level == top.store.level == GRID
 
 
 class Stream(list[Tensor]):
@@ -37,6 +45,7 @@ class Stream(list[Tensor]):
         self.parkings: dict[torch.device, Parking] = {}
         self.owner: object = None
         self._good_shapes: list[object] = []
+        self._on_grid = _is_on_grid(host)
 
     def add(
         self, target: Tensor, preds: Tensor, weights: Numbers | None, mask: Numbers | None
@@ -46,7 +55,7 @@ class Stream(list[Tensor]):
         task, same_size = settings.task, torch.as_tensor(target).numel() == preds.numel()
         # A device counts only on the grid, from scores, by numeric labels, and in its own floats.
         must_park = (
-            settings.exact
+            not self._on_grid
             or (same_size and not task.curves)
             or isinstance(task.pos_label, str)
             or (weights is not None and real_on(device) != torch.float64)
@@ -75,6 +84,7 @@ class Stream(list[Tensor]):
     def _take(self, counted: State, faults: list[str], forget: Step) -> None:
         noted = partial(self.faults.extend, faults)
         holder_of(self.host).change(lambda state: state + counted, forget, noted)
+        self._on_grid = self._on_grid or _is_on_grid(self.host)
 
     def update_on_device(
         self, target: Tensor, preds: Tensor, weights: Numbers | None, mask: Numbers | None

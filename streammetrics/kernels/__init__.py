@@ -3,12 +3,11 @@
 import importlib
 import math
 import sys
-import threading
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from streammetrics.kernels import plain
-from streammetrics.runtime.locks import hold_across_fork
+from streammetrics.runtime.forks import lock_held_across_forks
 from streammetrics.runtime.signals import off_main_thread
 
 if TYPE_CHECKING:
@@ -62,8 +61,7 @@ _MODULES = (
     "sorting",
     "waiting",
 )
-_importing = threading.RLock()
-hold_across_fork(_importing)
+_importing = lock_held_across_forks()
 
 # NumPy gets through this many scores in less time than even cached kernels take to load.
 _PATIENCE = 1 << 21

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy import int32, int64, uint64
 
-from streammetrics.kernels.policy import inline, kernel
+from streammetrics.kernels.plain import SUM_TOLERANCE
+from streammetrics.kernels.policy import inline, kernel, reordered
 from streammetrics.kernels.sorting import ordinal
-from streammetrics.runtime.aliases import Array, Ints
+from streammetrics.runtime.aliases import Array, Bools, Ints
 
 _TILE = 1024
 _ROWS_ABREAST = 64
@@ -64,9 +65,18 @@ def _leads(score: float, column: int, own: float, label: int) -> bool:
     return (score > own) | ((score == own) & (int32(column) < int32(label)))
 
 
+@reordered
+def _row_sum(scores: Array, row: int) -> float:
+    total = scores.dtype.type(0)
+    for column in range(scores.shape[1]):
+        total += scores[row, column]
+    return total
+
+
 @inline
-def _rank_along_rows(labels: Array, scores: Array, out: Ints) -> None:
+def _rank_along_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> None:
     for row in range(len(scores)):
+        off[row, 0] = abs(_row_sum(scores, row) - 1) > SUM_TOLERANCE
         label = min(max(labels[row], 0), scores.shape[1] - 1)
         own, rank = scores[row, label], int32(0)
         for column in range(scores.shape[1]):
@@ -75,46 +85,52 @@ def _rank_along_rows(labels: Array, scores: Array, out: Ints) -> None:
 
 
 @inline
-def _rank_across_rows(labels: Array, scores: Array, out: Ints) -> None:
+def _rank_across_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> None:
     """Short rows fill no vector, so a vector takes one column of several rows."""
     rows, columns = scores.shape
-    floats, ints = np.empty((3, _ROWS_ABREAST), scores.dtype), np.empty((3, _ROWS_ABREAST), int32)
-    own, best, here = floats[0], floats[1], floats[2]
+    floats, ints = np.empty((4, _ROWS_ABREAST), scores.dtype), np.empty((3, _ROWS_ABREAST), int32)
+    own, best, here, total = floats[0], floats[1], floats[2], floats[3]
     label, rank, top = ints[0], ints[1], ints[2]
     for first in range(0, rows, _ROWS_ABREAST):
         count = min(_ROWS_ABREAST, rows - first)
         for i in range(count):
             label[i] = min(max(labels[uint64(first + i)], 0), columns - 1)
             own[i] = scores[uint64(first + i), uint64(label[i])]
-        best[:], rank[:], top[:] = -np.inf, 0, 0
+        best[:], rank[:], top[:], total[:] = -np.inf, 0, 0, 0
         for column in range(columns):
             for i in range(count):
                 here[i] = scores[uint64(first + i), column]
             for i in range(count):
                 score, so_far = here[i], best[i]
+                total[i] += score
                 rank[i] += _leads(score, column, own[i], label[i])
                 best[i] = score if score > so_far else so_far
                 top[i] = max(top[i], int32(column) if score > so_far else int32(0))
         for i in range(count):
             out[uint64(first + i), 0], out[uint64(first + i), 1] = rank[i], top[i]
+            off[uint64(first + i), 0] = abs(total[i] - 1) > SUM_TOLERANCE
 
 
 @kernel
-def _outcome_cells(labels: Array, order: Array, scores: Array, outcomes: Ints, tops: Array) -> None:
+def _outcome_cells(
+    labels: Array, order: Array, scores: Array, outcomes: Ints, tops: Array, off: Bools
+) -> None:
     rows, columns = order.shape
     if columns < _NARROW:
-        _rank_across_rows(labels, order, outcomes)
+        _rank_across_rows(labels, order, outcomes, off)
     else:
-        _rank_along_rows(labels, order, outcomes)
+        _rank_along_rows(labels, order, outcomes, off)
     for row in range(rows):
         tops[row, 0] = scores[row, uint64(outcomes[row, 1])]
         outcomes[row, 1] += (min(max(labels[row], 0), columns - 1) + 1) * columns
 
 
-def outcome_cells(labels: Array, order: Array, scores: Array) -> tuple[Ints, Array]:
-    """Per row, the cells of its true class's rank and prediction by `order`; and its top score."""
+def outcome_cells(labels: Array, order: Array, scores: Array) -> tuple[Ints, Array, Bools]:
+    """Per row, the cells of its true class's rank and prediction by `order`; its top score; and
+    whether `order` does not add up to 1."""
     # Numba turns a Ctrl-C into a SystemError if it comes while a tuple of arrays is returned.
-    found = np.empty((len(order), 2), np.int64), np.empty((len(order), 1), scores.dtype)
+    rows = len(order)
+    found = np.empty((rows, 2), int64), np.empty((rows, 1), scores.dtype), np.empty((rows, 1), bool)
     _outcome_cells(labels, order, scores, *found)
     return found
 

@@ -1,7 +1,7 @@
 """Check and count binary rows in one pass. Arguments that are None are compiled away."""
 
 import numba
-from numpy import int64, uint32, uint64
+from numpy import float64, int64, uint32, uint64
 
 from streammetrics.binning.edges import AS_SLOTS, BY_BITS
 from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
@@ -15,7 +15,7 @@ from streammetrics.kernels.locate import (
     slot,
     slot_table,
 )
-from streammetrics.kernels.policy import inline, kernel
+from streammetrics.kernels.policy import inline, kernel, reordered
 from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 from streammetrics.runtime.limits import MAX_WEIGHT
 
@@ -50,6 +50,19 @@ def _amount(
     if weights is not None:
         amount = weights[i]
     return amount if _is_kept(labels, mask, ignored, i) else 0
+
+
+@reordered
+def _add_squares(rows: _Rows, start: int, length: int, squares: Floats) -> None:
+    labels, weights, mask, ignored = rows
+    negatives = positives = 0.0
+    for i in range(length):
+        square = float64(_amount(labels, weights, mask, ignored, start + uint64(i))) ** 2
+        positive = labels[start + uint64(i)] != 0
+        negatives += 0.0 if positive else square
+        positives += square if positive else 0.0
+    squares[0] += negatives
+    squares[1] += positives
 
 
 @inline
@@ -90,10 +103,12 @@ def count_binary(
     plan: Array,
     table: Array,
     counts: Array,
+    squares: Floats | None,
     added: Ints | None,
 ) -> int:
     """Add rows to `counts` (negatives, then positives). Return their number, or -1 if one is bad.
 
+    The rows' squared weights are added to `squares`, likewise by side.
     Given `added`, the number is added to `added[0]` as well, a bad batch changes nothing, and every
     batch is refused once `added[1]` is set. Without, a bad batch spoils `counts`.
     """
@@ -125,6 +140,8 @@ def count_binary(
                     gaps = uint32(gaps + (not kept))
                     cells[at + uint64(i)] = n_bins if labels[row] != 0 else uint32(0)
                 left_out += int(gaps)
+                if squares is not None:
+                    _add_squares(rows, start, BLOCK, squares)
                 if as_slots:
                     for i in range(BLOCK):
                         cells[at + uint64(i)] += slot(scores[start + uint64(i)], shift)
@@ -152,6 +169,8 @@ def count_binary(
     for first in range(blocks * BLOCK, len(scores), STACK_CELLS):
         rest = scores[first : first + STACK_CELLS]
         locate(rest, plan, table, indices)
+        if squares is not None:
+            _add_squares(rows, uint64(first), len(rest), squares)
         for i in range(len(rest)):
             row = uint64(first + i)
             kept = _is_kept(labels, mask, ignored, row)

@@ -1,20 +1,25 @@
 """Two things that Numba has no spelling for."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.base import BaseContext
-from numba.core.typing import Signature
 from numba.extending import intrinsic
+
+if TYPE_CHECKING:
+    from numba.core.base import BaseContext
+    from numba.core.typing import Signature
+
+    _Values = list[ir.Value]
+    _Definition = tuple[Signature, Callable[..., object]]
 
 STACK_CELLS = 1024
 _CACHE_LINE = 64
 _INT32 = ir.IntType(32)
-
-_Values = list[ir.Value]
-_Definition = tuple[Signature, Callable[..., object]]
 
 
 def _stack_cells(typing_context: object) -> _Definition:

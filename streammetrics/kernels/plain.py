@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from streammetrics.runtime.aliases import Array, Floats, Ints
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 
 EXACT_TERMS = 4
+# Probabilities that were rounded to two decimals still add up to 1 within this.
+SUM_TOLERANCE = 0.051
 
 
 def top_of_rows(scores: Array, out: Array) -> None:
@@ -15,13 +17,15 @@ def top_of_planes(scores: Array, out: Array) -> None:
     top_of_rows(scores.T, out)
 
 
-def outcome_cells(labels: Array, order: Array, scores: Array) -> tuple[Ints, Array]:
+@np.errstate(all="ignore")
+def outcome_cells(labels: Array, order: Array, scores: Array) -> tuple[Ints, Array, Bools]:
     width = order.shape[1]
     label, predicted = labels.clip(0, width - 1)[:, None], order.argmax(axis=1)[:, None]
     own = np.take_along_axis(order, label, axis=1)
     ahead = (order > own) | ((order == own) & (np.arange(width) < label))
     outcomes = ahead.sum(axis=1, keepdims=True), (label + 1) * width + predicted
-    return np.hstack(outcomes, dtype=np.int64), np.take_along_axis(scores, predicted, axis=1)
+    off = abs(order.sum(axis=1, keepdims=True) - 1) > SUM_TOLERANCE
+    return np.hstack(outcomes, dtype=np.int64), np.take_along_axis(scores, predicted, axis=1), off
 
 
 @np.errstate(all="ignore")

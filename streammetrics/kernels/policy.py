@@ -5,23 +5,24 @@ process after a fork. Bounds checks are off, so every index is clamped or checke
 """
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
+from numba.extending import register_jitable
 
-from streammetrics.runtime.locks import hold_across_fork
+from streammetrics.runtime.forks import lock_held_across_forks
 from streammetrics.runtime.signals import off_main_thread
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 
-hold_across_fork(global_compiler_lock)
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_compiling = lock_held_across_forks()
+_kept: list[object] = []  # Numba forgets a function's code along with its dispatcher.
 
 # Numba watches only a kernel's own file, but helpers and constants are compiled into it too.
 _PACKAGE = Path(__file__).parent.parent
@@ -31,29 +32,10 @@ _SOURCE_DIGEST = hashlib.sha256(
 ).hexdigest()
 
 
-class _SharedCache(FunctionCache):  # type: ignore[misc]
-    def _index_key(self, signature: Sequence[object], codegen: object) -> object:
-        return super()._index_key(signature, codegen), _SOURCE_DIGEST
-
-    def load_overload(self, signature: Sequence[object], context: object) -> CompileResult | None:
-        try:
-            found = super().load_overload(signature, context)
-        except Exception:  # Unpickling a damaged file can raise anything.
-            with suppress(OSError):
-                self.flush()
-            return None
-        # Processes that compile different signatures at once can claim the same cache file.
-        return found if found and tuple(found.signature.args) == tuple(signature) else None
-
-    def save_overload(self, signature: Sequence[object], compiled: CompileResult) -> None:
-        with suppress(Exception):  # A full disk or a damaged index must not fail an update.
-            super().save_overload(signature, compiled)
-
-
 @contextmanager
 def _jit_enabled() -> Iterator[None]:
     """Overrule NUMBA_DISABLE_JIT: the kernels rely on machine arithmetic and cannot run without."""
-    with global_compiler_lock:
+    with _compiling:
         disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
         try:
             yield
@@ -61,27 +43,46 @@ def _jit_enabled() -> Iterator[None]:
             numba.config.DISABLE_JIT = disabled
 
 
-def kernel(function: _Function, **options: bool) -> _Function:
+def _cached(function: FunctionType, signature: tuple[object, ...]) -> object:
+    """Compile one signature, or load it, under a name that no other signature or source has.
+
+    The cache goes by name, and processes that compile at once could else claim the same file.
+    """
+    twin = FunctionType(function.__code__, function.__globals__)
+    digest = hashlib.sha256(f"{_SOURCE_DIGEST}{signature}".encode()).hexdigest()
+    twin.__qualname__ = f"{function.__qualname__}_{digest[:16]}"
+    alone = numba.njit(cache=True, **_OPTIONS)(twin)
+    _kept.append(alone)
+    try:
+        alone.compile(signature)
+    except Exception:  # Unpickling a damaged file can raise anything.
+        if not alone.signatures:  # If it has one, only saving failed.
+            alone.recompile()  # That empties its cache.
+            alone.compile(signature)
+    return alone.overloads[signature]
+
+
+def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls."""
     with _jit_enabled():
-        compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # No folder is writable: compile in each process.
-        compiled._cache = _SharedCache(function)
-    build = _jit_enabled()(compiled.compile)
-    compiled.compile = lambda signature: off_main_thread(partial(build, signature))
+        compiled = numba.njit(**_OPTIONS)(function)
+    uncached = compiled.compile
+
+    def build(signature: tuple[object, ...]) -> object:
+        with _jit_enabled():
+            if signature not in compiled.overloads:
+                with suppress(Exception):  # As where no folder is writable. It only saves time.
+                    compiled.add_overload(_cached(cast(FunctionType, function), signature))
+            return uncached(signature)
+
+    compiled.compile = lambda signature: off_main_thread(partial(build, tuple(signature)))
     return cast(_Function, compiled)
 
 
-def lean_kernel(function: _Function) -> _Function:
-    """One that allocates nothing, so its helpers take arrays without counting references."""
-    return kernel(function, _nrt=False)
-
-
-def inline(function: _Function, **options: set[str]) -> _Function:
+def inline(function: _Function, **options: object) -> _Function:
     """Compile a piece of a loop, which must be inlined for that loop to vectorise."""
-    bare = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    with _jit_enabled():
-        return cast(_Function, numba.njit(error_model="numpy", **bare, **options)(function))
+    jitable = register_jitable(forceinline=True, error_model="numpy", **options)
+    return cast(_Function, jitable(function))
 
 
 def reordered(function: _Function) -> _Function:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy import uint64
 
 from streammetrics.kernels.intrinsics import prefetch
-from streammetrics.kernels.policy import inline, lean_kernel
+from streammetrics.kernels.policy import inline, kernel
 from streammetrics.runtime.aliases import Array, Floats, Ints
 from streammetrics.runtime.limits import WAITING_BLOCK as _BLOCK
 
@@ -92,7 +92,7 @@ def _remove(table: Table, at: int) -> None:
             node //= 2
 
 
-@lean_kernel
+@kernel
 def index_waiting(table: Table, first: int) -> None:
     """Index the entries from `first` on, which the caller has written."""
     ids, times, left, slots, earliest, counts = table
@@ -103,7 +103,7 @@ def index_waiting(table: Table, first: int) -> None:
             _lower(earliest, at, times[at])
 
 
-@lean_kernel
+@kernel
 def take_oldest(table: Table, cutoff: float, most_to_keep: int, taken: Ints) -> int:
     """Take out what is from before `cutoff` or too many, oldest first, while `taken` has room."""
     _, times, left, _, earliest, counts = table
@@ -122,7 +122,7 @@ def take_oldest(table: Table, cutoff: float, most_to_keep: int, taken: Ints) -> 
     return len(taken)
 
 
-@lean_kernel
+@kernel
 def meet(
     ids: Array,
     times: Floats,

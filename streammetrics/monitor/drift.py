@@ -10,7 +10,13 @@ import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, look, tally_of
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.mergeable import holder_of, like, lined_up, settings_of, took_one
+from streammetrics.accumulators.mergeable import (
+    add_batch,
+    like,
+    lined_up,
+    settings_of,
+    took_one,
+)
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.per_class import column_of
 from streammetrics.binning.bins import Bins
@@ -82,7 +88,7 @@ class ScoreHistogram(Accumulator, stored_as="scores"):
             mask: Shaped as the weights. Rows where it is false are left out unchecked.
         """
         if not (sample_weight is None and mask is None and took_one(self, scores, None)):
-            holder_of(self).add(lined_up(self, scores, None, sample_weight, mask))
+            add_batch(self, lined_up(self, scores, None, sample_weight, mask))
 
     @property
     def counts(self) -> Array:
@@ -251,8 +257,10 @@ class Calibration(Generic[_Labelled]):
         if level and settings.exact:
             settings = dataclasses.replace(settings, exact=False if settings.bins_chosen else None)
         cells = traffic.holding(((1 - rate) * rows, rate * rows))
-        expected = Tally.empty(settings).holding(Store.fitted(settings.layout, level, cells))
-        expected.rows, expected.weighted, expected.rescaled = current.count, True, True
+        unknown = np.full((2, cells.width), np.nan)  # These are no sample, so have no interval.
+        store = Store.fitted(settings.layout, level, cells)
+        expected = Tally.empty(settings).holding(store, squares=unknown)
+        expected.rows, expected.rescaled = current.count, True
         return like(self._reference, expected)
 
 

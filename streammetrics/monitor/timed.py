@@ -5,7 +5,14 @@ from abc import abstractmethod
 from typing import Generic, TypeVar
 
 from streammetrics.accumulators.base import Accumulator
-from streammetrics.accumulators.mergeable import Mergeable, holder_of, lined_up, state_of, took_one
+from streammetrics.accumulators.mergeable import (
+    Mergeable,
+    add_batch,
+    holder_of,
+    lined_up,
+    state_of,
+    took_one,
+)
 from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.runtime.aliases import Labels, Numbers, Time, Times
 
@@ -42,7 +49,7 @@ class Timed(Mergeable, Generic[Template]):
         """
         if not (sample_weight is None and mask is None and took_one(self, y_true, y_score, time)):
             check_indexes(holder_of(self).task.said, y_true, y_score, time)
-            holder_of(self).add(lined_up(self, y_true, y_score, sample_weight, mask, time))
+            add_batch(self, lined_up(self, y_true, y_score, sample_weight, mask, time))
 
     @property
     def newest(self) -> float | None:

@@ -12,7 +12,7 @@ from streammetrics.readouts.histogram import histograms
 from streammetrics.readouts.ranking import Bounded
 from streammetrics.readouts.reading import Average, PerClass, Reading
 from streammetrics.runtime.aliases import Array, Bools
-from streammetrics.runtime.locks import cached
+from streammetrics.runtime.caching import cached
 from streammetrics.stores.cells import Cells, gathered, wide
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally

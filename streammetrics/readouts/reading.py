@@ -12,7 +12,7 @@ from streammetrics.readouts.confusion import Confusion
 from streammetrics.readouts.histogram import Cut, Histogram, extremes, histograms
 from streammetrics.readouts.ranking import Bounded
 from streammetrics.runtime.aliases import Array, Floats, Json
-from streammetrics.runtime.locks import cached
+from streammetrics.runtime.caching import cached
 from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally

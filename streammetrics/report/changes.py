@@ -13,7 +13,7 @@ from streammetrics.readouts.drift import drifted
 from streammetrics.report import distances
 from streammetrics.report.parts import view_of
 from streammetrics.runtime.aliases import Json
-from streammetrics.runtime.locks import cached
+from streammetrics.runtime.caching import cached
 from streammetrics.stores.decayed import Decayed
 from streammetrics.stores.steps import Steps
 from streammetrics.stores.tally import Tally

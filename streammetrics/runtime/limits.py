@@ -5,6 +5,7 @@ MAX_CLASSES = 500_000
 MAX_CELLS = 2**30  # 8 GiB of counts; also lets kernels index with 32 bits
 MAX_EXACT_SCORES = 2**27  # 2 to 3 GiB, which a shard can still hold
 MAX_SEGMENTS = 1_000_000
+MAX_KEY_LENGTH = 1000
 MAX_STEPS = 1_000_000
 MAX_WAITING = 2**30  # In each table of a LabelJoin, whose index has 32 bits
 WAITING_BLOCK = 16

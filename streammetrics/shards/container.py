@@ -17,7 +17,7 @@ from streammetrics.runtime.aliases import Array, Json
 from streammetrics.runtime.limits import MAX_FILE_BYTES
 
 FORMAT = "streammetrics"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Arrays = dict[str, Array]
 

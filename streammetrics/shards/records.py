@@ -1,195 +1,165 @@
-"""States as the header and arrays of a shard, and back with every count checked.
+"""The tallies of shards, checked but not yet built, and their sums.
 
-A tally is a run of numbered slots: two for each cell, then the outcomes or the left-out counts.
+A fleet's windows hold hundreds of thousands of tallies, too many to build one by one, and few of
+them change between two readings. So such a state holds a `Record` in place of each tally. It merges
+as any does, which only notes what belongs together, and `Sums` then builds each sum that is new.
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from streammetrics.binning.levels import GRID, Layout
-from streammetrics.binning.ordinals import INFINITY
 from streammetrics.inputs.settings import Settings
-from streammetrics.runtime.aliases import Array, Ints, Json
-from streammetrics.runtime.limits import MAX_ROWS, MAX_WEIGHT, check_rows
-from streammetrics.shards.container import Arrays
-from streammetrics.stores.cells import Cells, gathered, narrowed, one_column, wide
-from streammetrics.stores.state import State, require
+from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.limits import check_rows
+from streammetrics.shards.encoder import HAS_SQUARES, RESCALED, WEIGHTED
+from streammetrics.stores.cells import Cells, gathered, narrowed, wide
+from streammetrics.stores.state import State
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
-WEIGHTED, RESCALED, TOP_FOLLOWS = 1, 2, 4
-MOST_WEIGHT = MAX_WEIGHT * 1e40
-_WHOLE_NUMBERS = ("tallies", "levels", "lengths", "gaps", "counts")
+
+class Form(NamedTuple):
+    """How to read a record's bytes."""
+
+    level: int
+    flags: int
+    cells: "np.dtype[np.void]"  # A key, the two counts and, with several columns, the column.
+    extras: "np.dtype[np.void]"  # A key and an amount: outcomes, or the rows left out.
 
 
-def to_shard(state: State) -> tuple[Json, Arrays]:
-    header = {
-        "object": state.parameters(),
-        "settings": state.settings.to_json(),
-        "state": state.structure(),
-    }
-    parts: dict[str, list[Array]] = defaultdict(list)
-    for tally in state.tallies():
-        for member in filter(None, (tally, tally.top)):
-            for name, array in _written(member).items():
-                parts[name].append(array)
-    arrays = {name: _narrow(parts[name]) for name in _WHOLE_NUMBERS}
-    arrays["keys"] = np.concatenate([np.empty(0, np.int64), *parts["keys"]])
-    return header, arrays | {"weights": np.concatenate([np.empty(0), *parts["weights"]])}
+class Pending:
+    """Stands for the sum of its parts, with as much of `Tally` as merging a window needs."""
+
+    __slots__ = ("parts", "rows", "skipped")
+
+    def __init__(self, rows: int, skipped: int, parts: "tuple[Pending, ...]") -> None:
+        self.rows, self.skipped, self.parts = rows, skipped, parts
+
+    def merged(self, *others: "Pending") -> "Pending":
+        rows, skipped = self.rows, self.skipped
+        for other in others:
+            rows, skipped = rows + other.rows, skipped + other.skipped
+        return Pending(rows, skipped, (self, *others))
 
 
-def _narrow(parts: list[Array]) -> Array:
-    dtype = np.min_scalar_type(max([0, *(part.max(initial=0) for part in parts)]))
-    return np.concatenate([np.empty(0, dtype), *parts], dtype=dtype, casting="unsafe")
+class Record(Pending):
+    """One tally of a shard."""
 
+    __slots__ = ("cells", "extras", "form", "squares", "top", "unnormalized")
 
-def _differences(values: Ints) -> Ints:
-    """Small numbers, which compress far better. They may wrap, and their sums wrap back."""
-    differences = values.copy()
-    differences[1:] -= values[:-1]
-    return differences
+    def __init__(
+        self,
+        rows: int,
+        skipped: int,
+        unnormalized: int,
+        form: Form,
+        cells: bytes,
+        extras: bytes,
+        squares: bytes,
+    ) -> None:
+        self.rows, self.skipped, self.unnormalized, self.form = rows, skipped, unnormalized, form
+        self.cells, self.extras, self.squares = cells, extras, squares
+        self.top: Record | None = None
 
-
-def _written(tally: Tally) -> Arrays:
-    store, cells, bins = tally.store, tally.store.cells, tally.layout.edges.bins
-    values, written = np.concatenate(cells.counts), {"levels": np.array([store.level])}
-    slots = np.flatnonzero(values)
-    values, end = values[slots], 2 * len(cells)
-    if store.level == GRID:
-        first = cells.columns() * (2 * bins) + cells.keys
-        slots, end = np.concatenate([first, first + bins])[slots], 2 * cells.width * bins
-        order = np.argsort(slots, kind="stable")  # Linear on two sorted runs.
-        slots, values = slots[order], values[order]
-    else:
-        written |= {"lengths": cells.lengths, "keys": _differences(cells.keys)}
-    extras = tally.outcomes
-    if tally.left_out is not None:
-        extras = one_column(np.flatnonzero(tally.left_out), tally.left_out[tally.left_out != 0])
-    slots = np.concatenate([slots, end + extras.keys.astype(np.int64)])
-    flags = WEIGHTED * tally.weighted + RESCALED * tally.rescaled + TOP_FOLLOWS * bool(tally.top)
-    return written | {
-        "tallies": np.array([len(slots), tally.rows, tally.skipped, flags]),
-        "gaps": _differences(slots + 1) - 1,
-        "weights" if tally.weighted else "counts": np.concatenate([values, *extras.counts]),
-    }
-
-
-def from_shard(header: Json, arrays: Arrays) -> State:
-    """Call it within `container.reading`."""
-    check_arrays(arrays)
-    records = _Records(arrays)
-    blank = State.described(Settings.from_json(header["settings"]), header["object"])
-    state = blank.restored(header["state"], records.next_tally)
-    records.check_all_read()
-    check_rows(state.rows)
-    return state
-
-
-def one_tally(arrays: Arrays, settings: Settings, layout: Layout) -> Tally:
-    """Read slices, of checked arrays, that hold exactly one tally."""
-    records = _Records(arrays)
-    tally = records.next_tally(settings, layout)
-    records.check_all_read()
-    return tally
-
-
-def check_arrays(arrays: Arrays) -> None:
-    require(arrays["keys"].dtype.kind == "i", "keys are not whole numbers")
-    for name in _WHOLE_NUMBERS:
-        values = arrays[name]
-        require(values.dtype.kind in "iu", f"{name} are not whole numbers")
-        require(values.min(initial=0) >= 0, f"{name} are negative")
-        require(int(values.max(initial=0)) <= MAX_ROWS, f"{name} are too large")
-
-
-class _Records:
-    """Hands out a shard's tallies in the order in which they were written."""
-
-    def __init__(self, arrays: Arrays) -> None:
-        self._arrays, self._read = arrays, dict.fromkeys((*_WHOLE_NUMBERS, "keys", "weights"), 0)
-
-    def _take(self, name: str, length: int) -> Array:
-        start = self._read[name]
-        self._read[name] += length
-        require(start + length <= len(self._arrays[name]), f"{name} end early")
-        taken = self._arrays[name][start : start + length]
-        return taken.astype(np.float64 if name == "weights" else np.int64)
-
-    def check_all_read(self) -> None:
-        for name, read in self._read.items():
-            require(read == len(self._arrays[name]), f"it has spare {name}")
-
-    def _cells(self, layout: Layout, level: int) -> Cells:
-        """Read the keys of a level other than the grid; the counts come later."""
-        lengths = self._take("lengths", layout.width)
-        keys = np.cumsum(self._take("keys", sum(lengths.tolist())))
-        cells = Cells(np.concatenate([[0], np.cumsum(lengths)]), keys, ())
-        falls = np.flatnonzero(keys[1:] <= keys[:-1]) + 1
-        require(np.isin(falls, cells.starts).all(), "its scores are out of order")
-        require(((keys >= -INFINITY) & (keys <= INFINITY)).all(), "a score is not a number")
-        require(not level or (layout.keys(keys, level) == keys).all(), "a cell is not of its level")
-        return cells
-
-    def next_tally(self, settings: Settings, layout: Layout) -> Tally:
-        length, rows, skipped, flags = self._take("tallies", 4).tolist()
-        level, task, bins = self._take("levels", 1).item(), settings.task, layout.edges.bins
-        require(
-            flags <= WEIGHTED + RESCALED + TOP_FOLLOWS * task.exclusive,
-            "a tally has unknown flags",
+    def content(self) -> tuple[object, ...]:
+        counters = self.rows, self.skipped, self.unnormalized
+        return (
+            counters,
+            self.form,
+            self.cells,
+            self.extras,
+            self.squares,
+            self.top and self.top.content(),
         )
-        require(layout.finest <= level <= (0 if settings.exact else GRID), "a level is impossible")
-        known = None if level == GRID else self._cells(layout, level)
-        end = 2 * (layout.width * bins if known is None else len(known))
-        gaps, extras = self._take("gaps", length), task.width if task.by_entry else task.outcomes
-        require(gaps.sum(dtype=np.float64) + length <= end + extras, "a cell is out of range")
-        slots = np.cumsum(gaps + 1) - 1
-        values = self._take("weights" if flags & WEIGHTED else "counts", length)
-        if flags & WEIGHTED:
-            require(((values > 0) & (values <= MOST_WEIGHT)).all(), "a weight is out of range")
-        require(values.all() and (rows or not length), "counts do not add up")
-        split = slots.searchsorted(end)
-        cells = _filled(known, layout, slots[:split], values[:split])
-        rest = one_column(slots[split:] - end, *narrowed((values[split:],)))
-        tally = Tally.empty(settings, layout)
-        tally.rows, tally.skipped = rows, skipped
-        tally.weighted, tally.rescaled = bool(flags & WEIGHTED), bool(flags & RESCALED)
-        if task.by_entry and len(rest):
-            require(int(rest.counts[0].max()) <= rows, "more is left out than there are rows")
-            tally.left_out = np.zeros(task.width, np.int64)
-            tally.left_out[rest.keys] = np.ceil(rest.counts[0])
-        outcomes = None if task.by_entry else rest
-        tally = tally.holding(Store.fitted(layout, level, cells), outcomes)
-        require(tally.weighted or _add_up(tally, cells), "counts do not add up")
-        if flags & TOP_FOLLOWS:
-            blank = tally.blank_top()
-            tally.top = self.next_tally(blank.settings, blank.layout)
-        return tally
 
 
-def _filled(known: Cells | None, layout: Layout, slots: Ints, values: Array) -> Cells:
-    if known is not None:
-        counts = np.zeros((2, len(known)), values.dtype)
-        counts.reshape(-1)[slots] = values
-        require(counts.any(axis=0).all(), "a cell is empty")
-        return Cells(known.starts, known.keys, narrowed(tuple(counts)))
-    run, bins = np.divmod(slots, layout.edges.bins)
-    sides = values * (1 - run % 2), values * (run % 2)
-    return gathered(layout.width, run // 2, bins, sides, layout.edges.bins)
+def tally_of(records: Sequence[Record], settings: Settings, layout: Layout) -> Tally:
+    """Build the sum of some records."""
+    by_form = defaultdict(list)
+    for record in records:
+        by_form[record.form].append(record)
+    first, *others = (_of_one_form(some, settings, layout) for some in by_form.values())
+    return first.merged(*others) if others else first
 
 
-def _add_up(tally: Tally, cells: Cells) -> bool:
-    """Every row is counted once per column. So no count passes `rows`, and none can wrap unseen."""
-    task, outcomes, columns = tally.settings.task, tally.outcomes, cells.columns()
-    parts = [(columns, side) for side in cells.counts]
-    parts.append((task.width + (outcomes.keys >= task.width), outcomes.counts[0]))
-    if tally.left_out is not None:
-        parts.append((np.arange(task.width), tally.left_out))
-    totals = np.zeros(task.width + 2 * bool(task.outcomes), np.int64)
-    unwrapped, expected = np.zeros(len(totals)), np.full(len(totals), tally.rows)
-    if not task.curves:
-        expected[:-1] = 0  # There are only pairs.
-    for groups, counts in parts:
-        np.add.at(totals, groups, wide(counts))
-        unwrapped += np.bincount(groups, counts, len(totals))
-    return bool(unwrapped.max() <= tally.rows * 1.001 and (totals == expected).all())
+def _of_one_form(records: list[Record], settings: Settings, layout: Layout) -> Tally:
+    tally, form, width = Tally.empty(settings, layout), records[0].form, layout.width
+    tally.rows, tally.skipped = sum(r.rows for r in records), sum(r.skipped for r in records)
+    check_rows(max(tally.rows, tally.skipped))
+    tally.rescaled = bool(form.flags & RESCALED)
+    entries = np.frombuffer(b"".join([record.cells for record in records]), form.cells)
+    keys, counts = entries["key"].astype(np.int64), tuple(map(wide, entries["counts"].T))
+    columns = entries["column"].astype(np.int64) if width > 1 else None
+    if len(records) == 1 and form.level < GRID:  # Then they are in order.
+        starts = [0, len(keys)] if columns is None else columns.searchsorted(np.arange(width + 1))
+        cells = Cells(np.asarray(starts), keys, narrowed(tuple(map(np.ascontiguousarray, counts))))
+    else:
+        key_range = layout.edges.bins if form.level == GRID else None
+        cells = gathered(width, columns, keys, counts, key_range)
+    outcomes = squares = None
+    if len(extras := np.frombuffer(b"".join([record.extras for record in records]), form.extras)):
+        outcomes = gathered(1, None, extras["key"], (wide(extras["amount"]),))
+    if outcomes is not None and settings.task.by_entry:
+        tally.left_out = np.zeros(width, np.int64)
+        tally.left_out[outcomes.keys], outcomes = np.ceil(outcomes.counts[0]), None
+    if form.flags & HAS_SQUARES:
+        each = np.frombuffer(b"".join([record.squares for record in records]))
+        with np.errstate(over="ignore"):
+            squares = each.reshape(-1, 2, width).sum(axis=0)
+    elif form.flags & WEIGHTED:
+        squares = np.broadcast_to(np.nan, (2, width))
+    if records[0].top:
+        blank = tally.blank_top()
+        tally.top = tally_of([cast(Record, r.top) for r in records], blank.settings, blank.layout)
+        tally.unnormalized = sum(record.unnormalized for record in records)
+    return tally.holding(Store.fitted(layout, form.level, cells), outcomes, squares)
+
+
+def unbuilt(earlier: State | None) -> Callable[[Record, Settings, Layout], Tally]:
+    """For `decoder.from_shard`: leave each record as it is, or as the same one of `earlier`."""
+    records = cast(Iterable[Record], earlier.tallies() if earlier else ())
+    known = {record.cells or record.extras: record for record in records}
+
+    def kept(record: Record, settings: Settings, layout: Layout) -> Tally:
+        old = known.get(record.cells or record.extras)
+        return cast(Tally, old if old and old.content() == record.content() else record)
+
+    return kept
+
+
+class Sums:
+    """Builds the tallies of pending sums. It remembers those of this round and the last."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[object, ...], Tally] = {}
+        self._current: dict[tuple[object, ...], Tally] = {}
+
+    def next_round(self) -> None:
+        self._last, self._current = self._current, {}
+
+    def counted(self, state: State) -> State:
+        """Return an ordinary state for one of records."""
+        pending = cast(Iterator[Pending], state.tallies())
+
+        def next_tally(settings: Settings, layout: Layout) -> Tally:
+            records = _records_in(next(pending))
+            key = layout, *records
+            tally = self._last.pop(key, None) or tally_of(records, settings, layout)
+            self._current[key] = tally
+            return tally.retuned(settings, layout)
+
+        return state.blank().restored(cast(Json, state.structure()), next_tally)
+
+
+def _records_in(pending: Pending) -> list[Record]:
+    found, waiting = [], [pending]
+    while waiting:
+        if isinstance(top := waiting.pop(), Record):
+            found.append(top)
+        else:
+            waiting += top.parts
+    return found

@@ -9,7 +9,7 @@ import time
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from streammetrics.shards.packed import Sums
+from streammetrics.shards.records import Sums
 from streammetrics.snapshots import snapshot_file, staging, summing
 from streammetrics.snapshots.snapshot_file import ARCHIVE, BENEFIT_OF_DOUBT, WORKER, Snapshot
 from streammetrics.snapshots.staging import FencedError, StagingFolder

@@ -1,20 +1,153 @@
-"""The ways in which servers fork and end their workers without telling Python."""
+"""Keeping open writers going through forks, and giving them a last word however the process ends.
 
+Each hook is there only while a writer is open.
+"""
+
+import atexit
 import functools
-import importlib
 import logging
+import multiprocessing.util
 import os
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import Callable
 from types import FrameType
+from typing import Protocol
 
-from streammetrics.runtime.locks import notice_fork
+from streammetrics.accumulators.holder import Holder
+from streammetrics.runtime.forks import after_fork, notice_fork
+from streammetrics.stores.state import State
 
 logger = logging.getLogger("streammetrics")
 
 _GRACEFUL = "gracefully_kill_them_all"
+
+
+class Writer(Protocol):
+    holder: Holder[State]
+
+    def write_last(self, stop: bool) -> None: ...
+    def write_for_parent(self) -> None: ...
+    def restart_in_child(self) -> None: ...
+
+
+writers: list[Writer] = []
+
+
+class _Watchful(Holder[State]):
+    """Every use of a holder begins by taking its lock, so that is the place to notice a fork that
+    skipped Python's hooks, as uWSGI's do. Other holders pay nothing for it."""
+
+    @property
+    def lock(self) -> "threading.RLock":  # type: ignore[override]
+        notice_fork()
+        if _sigterm.unchecked:
+            _sigterm.arm()
+        return self.__dict__["lock"]  # type: ignore[no-any-return]
+
+
+def opened(writer: Writer) -> None:
+    writers.append(writer)
+    writer.holder.__class__ = _Watchful
+    _prepare_for_uwsgi()
+    _exit.arm()
+    _sigterm.arm()
+
+
+def closed(writer: Writer) -> None:
+    if writer in writers:
+        writers.remove(writer)
+    if not any(other.holder is writer.holder for other in writers):
+        writer.holder.__class__ = Holder
+    if not writers:
+        _exit.disarm()
+        _sigterm.disarm()
+
+
+def _write_last(stop: bool = True) -> None:
+    for writer in list(writers):
+        writer.write_last(stop)
+
+
+class _Exit:
+    """A child of `multiprocessing` runs its own finalizers in place of `atexit`."""
+
+    def __init__(self) -> None:
+        self._finalizer: multiprocessing.util.Finalize[None] | None = None
+        multiprocessing.util.register_after_fork(self, _Exit._in_multiprocessing_child)
+
+    def arm(self) -> None:
+        self.disarm()
+        # The first finalizer registers the hook that closes a store's client, which must run later.
+        weakref.finalize(self, int).detach()
+        atexit.register(_write_last)
+        self._finalizer = multiprocessing.util.Finalize(None, _write_last, exitpriority=0)
+
+    def disarm(self) -> None:
+        atexit.unregister(_write_last)
+        if self._finalizer:
+            self._finalizer.cancel()
+
+    def _in_multiprocessing_child(self) -> None:
+        if writers:
+            self.arm()
+            # A handler waits for any long call into C, and `terminate` must not. So this child
+            # gets one only if it uses an object that is being written.
+            _sigterm.disarm()
+            _sigterm.unchecked = True
+
+
+class _Sigterm:
+    """By default SIGTERM ends the process without `atexit`. A program's own handler stays."""
+
+    def __init__(self) -> None:
+        self.unchecked = False  # Only the main thread can set a handler.
+        self._uvicorns: Callable[[int, FrameType | None], object] | None = None
+        self._is_blocked = False
+
+    def arm(self) -> None:
+        self.unchecked = threading.current_thread() is not threading.main_thread()
+        if self.unchecked or "uwsgi" in sys.modules:  # That handles it in C, and does run `atexit`.
+            return
+        handler = signal.getsignal(signal.SIGTERM)
+        if handler == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, self._write_and_end)
+        elif callable(handler) and getattr(handler, "__module__", "").startswith("uvicorn."):
+            self._uvicorns = handler
+            signal.signal(signal.SIGTERM, self._outlast_uvicorn)
+
+    def disarm(self) -> None:
+        self.unchecked = False
+        if threading.current_thread() is not threading.main_thread():
+            return
+        originals = {self._write_and_end: signal.SIG_DFL, self._outlast_uvicorn: self._uvicorns}
+        for ours, original in originals.items():
+            if signal.getsignal(signal.SIGTERM) == ours:
+                signal.signal(signal.SIGTERM, original)
+        if self._is_blocked:
+            self._is_blocked = False
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+    def _write_and_end(self, number: int, frame: FrameType | None) -> None:
+        """The writers stay open, since the first process of a container outlives the signal."""
+        if signal.getsignal(number) != self._write_and_end:  # Then another handler called it.
+            return _write_last(stop=False)
+        signal.signal(number, signal.SIG_DFL)  # So a second one does not wait for the writes.
+        try:
+            return _write_last(stop=False)
+        finally:
+            os.kill(os.getpid(), number)
+
+    def _outlast_uvicorn(self, number: int, frame: FrameType | None) -> None:
+        """After its last request, uvicorn puts the default back and raises the signal again.
+        Blocked on this thread, that waits until the last writer has closed."""
+        if hasattr(signal, "pthread_sigmask"):
+            self._is_blocked = True
+            signal.pthread_sigmask(signal.SIG_BLOCK, [number])
+        assert self._uvicorns is not None
+        self._uvicorns(number, frame)
 
 
 def is_uwsgi_master() -> bool:
@@ -24,7 +157,7 @@ def is_uwsgi_master() -> bool:
 
 
 @functools.cache
-def prepare_for_uwsgi() -> None:
+def _prepare_for_uwsgi() -> None:
     if not (uwsgi := sys.modules.get("uwsgi")):
         return
     earlier = getattr(uwsgi, "post_fork_hook", lambda: None)
@@ -42,52 +175,17 @@ def prepare_for_uwsgi() -> None:
         )
 
 
-class LastWords:
-    """Does some work just before SIGTERM ends the process, which runs no `atexit`.
+def _write_for_parent() -> None:
+    for writer in writers:
+        writer.write_for_parent()
 
-    Its handler stands in for the default one, unseen. A program that asks is told `SIG_DFL`, so its
-    own handler acts as it would without this. One that puts `SIG_DFL` back, as uvicorn does before
-    it raises the signal again, gets this handler.
-    """
 
-    def __init__(self, work: Callable[[], None]) -> None:
-        self._work, self._is_armed, self._is_hidden = work, False, False
-        # `signal` looks these up at each call, so `from signal import signal` is covered too.
-        self._module = vars(importlib.import_module("_signal"))
-        self._set, self._get = self._module["signal"], self._module["getsignal"]
-        self._default = self._module["SIG_DFL"]
+def _restart_all() -> None:
+    for writer in writers:
+        writer.restart_in_child()
+    _sigterm.unchecked = bool(writers)  # A server's worker sets its own handlers after the fork.
 
-    def arm(self) -> None:
-        if "uwsgi" in sys.modules:  # It handles signals in C, and does run `atexit`.
-            return
-        if not self._is_hidden:
-            self._is_hidden = True
-            self._module.update(signal=self._set_unseen, getsignal=self._get_unseen)
-        self._is_armed = True
-        self._swap(self._default, self._on_sigterm)
 
-    def disarm(self) -> None:
-        self._is_armed = False
-        self._swap(self._on_sigterm, self._default)
-
-    def _swap(self, old: object, new: object) -> None:
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        if on_main_thread and self._get(signal.SIGTERM) == old:
-            self._set(signal.SIGTERM, new)
-
-    def _shown(self, handler: object) -> object:
-        return self._default if handler == self._on_sigterm else handler
-
-    def _get_unseen(self, number: int, /) -> object:
-        return self._shown(self._get(number))
-
-    def _set_unseen(self, number: int, handler: object, /) -> object:
-        stands_in = self._is_armed and number == signal.SIGTERM and handler == self._default
-        return self._shown(self._set(number, self._on_sigterm if stands_in else handler))
-
-    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
-        self._set(number, self._default)  # So a second one does not wait for the work.
-        try:
-            self._work()
-        finally:
-            os.kill(os.getpid(), number)
+_exit, _sigterm = _Exit(), _Sigterm()
+after_fork(_write_for_parent, first=True)  # While the holders still know whose rows are whose.
+after_fork(_restart_all)

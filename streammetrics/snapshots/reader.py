@@ -11,7 +11,7 @@ from streammetrics.accumulators.holder import Origins
 from streammetrics.accumulators.mergeable import Mergeable, like
 from streammetrics.runtime.aliases import PathLike
 from streammetrics.runtime.warn import warn_caller
-from streammetrics.shards.packed import Sums
+from streammetrics.shards.records import Sums
 from streammetrics.snapshots import summing
 from streammetrics.snapshots.counters import Counters
 from streammetrics.snapshots.fleet import Fleet, Writer

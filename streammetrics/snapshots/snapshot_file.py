@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from streammetrics.runtime.aliases import Json
 from streammetrics.runtime.limits import MAX_FILE_BYTES
-from streammetrics.shards import container, migrations, packed, records
+from streammetrics.shards import container, decoder, encoder, migrations, records
 from streammetrics.snapshots.fleet import Writer
 from streammetrics.snapshots.storage import Stamp, Storage
 from streammetrics.stores.state import State, require
@@ -24,7 +24,7 @@ MOST_HELD = 256  # Names that an archive remembers.
 class Snapshot(NamedTuple):
     name: str
     stamp: Stamp
-    state: State  # If `is_windowed`, it holds `packed.Packed` in place of tallies.
+    state: State  # If `is_windowed`, it holds a `records.Record` for each tally.
     started: float  # When its earliest writer did.
     writers: tuple[Writer, ...]  # Its own or, in an archive, those that ended without closing.
     replaces: tuple[str, ...]
@@ -63,11 +63,9 @@ def parsed(
         header, arrays = migrations.upgraded(*container.unpack(io.BytesIO(data)))
         if "settings" not in header:
             raise ValueError("it holds nothing that can be merged")
-        if is_windowed(header["object"]):
-            known = earlier.state if earlier and is_windowed(earlier.state.parameters()) else None
-            state = packed.from_shard(header, arrays, known)
-        else:
-            state = records.from_shard(header, arrays)
+        known = earlier.state if earlier and is_windowed(earlier.state.parameters()) else None
+        build = records.unbuilt(known) if is_windowed(header["object"]) else None
+        state = decoder.from_shard(header, arrays, build)
         writers = tuple(_writer(stored, stamp) for stored in header.get("writers", ()))
         if "writers" not in header and name.startswith(WORKER):
             writers = (Writer(name.removeprefix(WORKER).removesuffix(".npz"), stamp.written_at),)
@@ -114,5 +112,5 @@ def _writer(stored: Json, stamp: Stamp) -> Writer:
 
 
 def to_bytes(state: State, started: float, writers: list[Json], **more: object) -> bytes:
-    header, arrays = records.to_shard(state)
+    header, arrays = encoder.to_shard(state)
     return container.pack(header | {"started": started, "writers": writers} | more, arrays)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from streammetrics.shards.packed import Sums
+from streammetrics.shards.records import Sums
 from streammetrics.snapshots.fleet import Writer
 from streammetrics.snapshots.snapshot_file import Snapshot, is_windowed
 from streammetrics.stores.decayed import Decayed

@@ -1,19 +1,17 @@
 """Write this process's rows to a shared folder or an object store, in the background."""
 
-import atexit
 import itertools
 import logging
-import multiprocessing.util
 import threading
 import weakref
 from functools import partial
-from typing import Self
+from typing import Self, cast
 
-from streammetrics.accumulators.holder import Holder, Origins, watch_for_forks
+from streammetrics.accumulators.holder import Holder, Origins
 from streammetrics.accumulators.mergeable import Mergeable, holder_of
 from streammetrics.inputs.clock import duration
 from streammetrics.runtime.aliases import Duration, PathLike
-from streammetrics.runtime.locks import after_fork, notice_fork
+from streammetrics.runtime.forks import notice_fork
 from streammetrics.runtime.signals import off_main_thread
 from streammetrics.snapshots import lifecycle
 from streammetrics.snapshots.publisher import Added, Publisher, without
@@ -55,9 +53,6 @@ class Snapshots:
     >>> writer.close()  # The end of a `with` block does this too.
     """
 
-    _holder: Holder[State]
-    _storage: Storage
-
     def __init__(self, obj: Mergeable, folder: PathLike, every: Duration = 10) -> None:
         if not isinstance(obj, Mergeable):
             raise TypeError(
@@ -66,73 +61,83 @@ class Snapshots:
             )
         notice_fork()
         holder, storage = holder_of(obj), storage_at(folder)
-        if any(w._holder is holder and w._storage.address == storage.address for w in _open):
+        others = cast(list[_Writer], lifecycle.writers)
+        if any(w.holder is holder and w.storage.address == storage.address for w in others):
             raise ValueError(f"this object is already being written to {storage.shown}")
-        self._holder, self._storage, self._every = holder, storage, duration(every, "every")
-        self._keep_foreign_rows()
+        _keep_foreign_rows(holder)
+        self._writer = _Writer(holder, storage, duration(every, "every"))
+
+    def flush(self) -> None:
+        """Write a snapshot now. If that fails it raises OSError, and the rows are kept."""
+        self._writer.write()
+
+    def close(self) -> None:
+        """Write a last snapshot and stop. If that fails it raises OSError, and goes on trying."""
+        self._writer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _keep_foreign_rows(holder: Holder[State]) -> None:
+    with holder.lock:
+        origins = holder.origins
+        if origins.foreign is None:
+            state = holder.frozen()
+            if origins.foreign_rows not in (0, state.rows):
+                raise ValueError(
+                    "this object mixes loaded or inherited rows with new ones, which would be "
+                    "counted twice. Create Snapshots before the first update"
+                )
+            foreign = state if origins.foreign_rows else state.blank()
+            holder.origins = origins._replace(foreign=foreign)
+
+
+class _Writer:
+    """The thread behind `Snapshots`, and what `lifecycle` asks of it."""
+
+    def __init__(self, holder: Holder[State], storage: Storage, every: float) -> None:
+        self.holder, self.storage, self._every = holder, storage, every
         self._begin()
         try:
             # A folder that cannot be written must fail now, not in the background.
-            self._write(closed=self._is_threadless)
+            self.write(closed=self._is_threadless)
         except BaseException:
-            off_main_thread(self._abandon)
+            off_main_thread(self._stop)
             raise
-        _open.append(self)
         self._start_thread()
-        watch_for_forks(holder)
-        lifecycle.prepare_for_uwsgi()
-        _last_words.arm()
-        self._close_with_multiprocessing_child()
-        multiprocessing.util.register_after_fork(self, Snapshots._close_with_multiprocessing_child)
-
-    def _keep_foreign_rows(self) -> None:
-        with self._holder.lock:
-            origins = self._holder.origins
-            if origins.foreign is None:
-                state = self._holder.frozen()
-                if origins.foreign_rows not in (0, state.rows):
-                    raise ValueError(
-                        "this object mixes loaded or inherited rows with new ones, which would be "
-                        "counted twice. Create Snapshots before the first update"
-                    )
-                foreign = state if origins.foreign_rows else state.blank()
-                self._holder.origins = origins._replace(foreign=foreign)
+        lifecycle.opened(self)
 
     def _begin(self) -> None:
         self._turns, self._latest_turn = itertools.count(), -1
         self._writing, self._stopping = threading.RLock(), threading.Event()
-        left = _left.get(self._holder, {}).get(self._storage.address)
-        self._publisher = Publisher(self._storage, self._every, left)
+        left = _left.get(self.holder, {}).get(self.storage.address)
+        self._publisher = Publisher(self.storage, self._every, left)
         self._is_threadless = lifecycle.is_uwsgi_master()
 
     def _start_thread(self) -> None:
-        if isinstance(self._storage, Prefix):
-            self._storage.keep_thread(not self._is_threadless)  # None can be started at exit.
+        if isinstance(self.storage, Prefix):
+            self.storage.keep_thread(not self._is_threadless)  # None can be started at exit.
         if not self._is_threadless:
             threading.Thread(target=self._run, name="streammetrics-snapshots", daemon=True).start()
 
-    def _close_with_multiprocessing_child(self) -> None:
-        """Those end without running `atexit`."""
-        multiprocessing.util.Finalize(None, self._close_or_log, exitpriority=0)
-
-    def _write_for_threadless_parent(self) -> None:
+    def write_for_parent(self) -> None:
         """The master of uWSGI runs no exit hook either, so its own rows are left to its workers."""
         if not self._is_threadless:
             return
-        added, written = (
-            _added(self._holder.frozen(), self._holder.origins),
-            self._publisher.written,
-        )
+        added, written = _added(self.holder.frozen(), self.holder.origins), self._publisher.written
         if written is None or written.rows is not added.rows:
             try:
                 self._publisher.write_for_parent(added)
             except OSError as error:
-                logger.error("cannot write a snapshot to %s: %r", self._storage.shown, str(error))
+                logger.error("cannot write a snapshot to %s: %r", self.storage.shown, str(error))
 
-    def _restart_in_child(self) -> None:
+    def restart_in_child(self) -> None:
         self._publisher.forget()
-        holder = self._holder
-        holder.origins = holder.origins._replace(foreign=holder.frozen())
+        self.holder.origins = self.holder.origins._replace(foreign=self.holder.frozen())
         self._begin()
         self._start_thread()
 
@@ -140,28 +145,24 @@ class Snapshots:
         failures = 0
         while not self._stopping.wait(self._every):
             try:
-                self.flush()
+                self.write()
             except Exception as error:
                 failures += 1
                 message = "cannot write a snapshot to %s; will try again: %r"
                 unforeseen = not isinstance(error, OSError)
-                logger.error(message, self._storage.shown, str(error), exc_info=unforeseen)
+                logger.error(message, self.storage.shown, str(error), exc_info=unforeseen)
             else:
                 if failures:
-                    logger.warning("snapshots reach %s again, with all rows", self._storage.shown)
+                    logger.warning("snapshots reach %s again, with all rows", self.storage.shown)
                 failures = 0
 
-    def flush(self) -> None:
-        """Write a snapshot now. If that fails it raises OSError, and the rows are kept."""
-        self._write()
-
-    def _write(self, closed: bool = False, stop: bool = False) -> None:
+    def write(self, closed: bool = False, stop: bool = False) -> None:
         """A signal handler may come here with the object's lock held, or in the middle of a write.
         So writing happens on another thread, which never waits for the object."""
-        with self._holder.lock:
+        with self.holder.lock:
             if self._stopping.is_set():
                 return
-            whole, origins, turn = self._holder.frozen(), self._holder.origins, next(self._turns)
+            whole, origins, turn = self.holder.frozen(), self.holder.origins, next(self._turns)
         off_main_thread(partial(self._write_in_turn, turn, _added(whole, origins), closed, stop))
 
     def _write_in_turn(self, turn: int, added: Added, closed: bool, stop: bool) -> None:
@@ -174,60 +175,21 @@ class Snapshots:
             if stop:
                 self._stop()
 
-    def _abandon(self) -> None:
-        with self._writing:
-            self._stop()
-
     def _stop(self) -> None:
-        _left.setdefault(self._holder, {})[self._storage.address] = self._publisher.written
-        self._stopping.set()
-        if self in _open:
-            _open.remove(self)
-        self._publisher.close()
+        with self._writing:
+            _left.setdefault(self.holder, {})[self.storage.address] = self._publisher.written
+            self._stopping.set()
+            self._publisher.close()
 
     def close(self) -> None:
-        """Write a last snapshot and stop. If that fails it raises OSError, and goes on trying."""
-        self._write(closed=True, stop=True)
-        if not _open:
-            _last_words.disarm()
-
-    def _close_or_log(self, stop: bool = True) -> None:
         try:
-            self._write(closed=True, stop=stop)
+            self.write(closed=True, stop=True)
+        finally:
+            if self._stopping.is_set():
+                lifecycle.closed(self)
+
+    def write_last(self, stop: bool) -> None:
+        try:
+            self.close() if stop else self.write(closed=True)
         except OSError as error:
-            logger.error(
-                "cannot write the last snapshot to %s: %r", self._storage.shown, str(error)
-            )
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-
-_open: list[Snapshots] = []
-
-
-def _write_all_for_the_last_time(stop: bool) -> None:
-    for writer in list(_open):
-        writer._close_or_log(stop)
-
-
-def _write_for_parent() -> None:
-    for writer in _open:
-        writer._write_for_threadless_parent()
-
-
-def _restart_all() -> None:
-    for writer in _open:
-        writer._restart_in_child()
-
-
-# The first finalizer registers the exit hook that closes a store's client. Earlier hooks run later.
-weakref.finalize(logger, int).detach()
-atexit.register(_write_all_for_the_last_time, stop=True)
-# The writers stay open, since the first process of a container outlives the signal.
-_last_words = lifecycle.LastWords(partial(_write_all_for_the_last_time, stop=False))
-after_fork(_write_for_parent, first=True)  # While the holders still know whose rows are whose.
-after_fork(_restart_all)
+            logger.error("cannot write the last snapshot to %s: %r", self.storage.shown, str(error))

@@ -1,19 +1,22 @@
 """The grid as one array, which kernels add to in place."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from streammetrics import kernels
 from streammetrics.binning.levels import GRID, Layout
+from streammetrics.inputs.binary_arrays import BadRowError, BinaryArrays
 from streammetrics.inputs.rows import Rows
-from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.aliases import Array, Floats
 from streammetrics.runtime.signals import Step
 from streammetrics.stores.cells import Cells, Counts, dtype_for, from_arrays, largest
 from streammetrics.stores.store import Ranked, Store
 
 # A new store can take this many rows, whatever its counts' type.
 ROOM = 1 << 30
+_ROWS_FOR_SLOTS = 1 << 21
 
 
 def _dtype(layout: Layout, counts: Counts, weighted: bool) -> type[np.generic]:
@@ -74,10 +77,32 @@ class DenseStore(Store):
         sides, scores, weights = rows[:3]
         if self.layout.width == 1:
             flat = sides[:, 0], scores[:, 0], None if weights is None else weights[:, 0]
-            return partial(kernels.count_binary, *flat, None, None, plan, table, self.flat, None)
+            count = partial(kernels.count_binary, *flat, None, None)
+            return partial(count, plan, table, self.flat, None, None)
         counts = self.flat.reshape(self.layout.width, -1)
         cells = np.empty(scores.shape, np.uint16 if counts.shape[1] < 1 << 16 else np.uint32)
         kernels.score_cells(sides, scores, plan, table, cells)
         if rows.kept is not None:
             cells[~rows.kept] = counts.shape[1]  # The kernel passes over what is out of range.
         return partial(kernels.add_cells, counts, cells, weights)
+
+    def count_arrays(self, chunks: Sequence[BinaryArrays], squares: Floats | None) -> int:
+        """Check and add rows in one pass, and return their number. A bad one spoils the counts."""
+        edges, length, rows = self.layout.edges, sum(chunk.length for chunk in chunks), 0
+        # Counting per slot spares each row the lookup of its bin.
+        by_slot = chunks[0].scores.itemsize == 4 and len(edges.slot_bins) > 0
+        by_slot &= _ROWS_FOR_SLOTS <= length < 2**31 and squares is None
+        plan = edges.slot_plan if by_slot else edges.plan
+        counts = np.zeros(2 * plan[1], np.int32) if by_slot else self.flat
+        for chunk in chunks:
+            if (
+                counted := kernels.count_binary(*chunk, plan, edges.table, counts, squares, None)
+            ) < 0:
+                raise BadRowError
+            rows += counted
+        if by_slot:
+            occupied = np.flatnonzero(counts != 0)
+            sides, slots = np.divmod(occupied, plan[1])
+            cells = sides * edges.bins + edges.slot_bins[slots]
+            np.add.at(self.flat, cells, counts[occupied].astype(self.flat.dtype))
+        return rows

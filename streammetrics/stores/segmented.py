@@ -17,9 +17,9 @@ from streammetrics.runtime.limits import MAX_SEGMENTS, check_rows
 from streammetrics.stores.state import NextTally, State, require
 from streammetrics.stores.tally import Tally
 
-_UNSPLIT_PER_SEGMENT = 64
+_BUFFERED_PER_SEGMENT = 64
 _ROWS_PER_KEY = 64
-_MOST_UNSPLIT = 1 << 23
+_MOST_BUFFERED = 1 << 23
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
@@ -49,6 +49,10 @@ class Segmented(State, kinds=("segments",)):
 
     def get(self, key: Hashable) -> State | None:
         return self._newer.get(key) or self._older.get(key)
+
+    def count_new(self, keys: set[Hashable]) -> int:
+        """How many of these keys have no segment."""
+        return len(keys.difference(self._older, self._newer))
 
     def by_key(self) -> dict[Hashable, State]:
         """In sorted order, with None last."""
@@ -165,8 +169,10 @@ class Segmented(State, kinds=("segments",)):
         return self if settings is self.settings else self.mapped(lambda p: p.retuned(settings))
 
     @property
-    def most_unsplit(self) -> int:
-        return min(_UNSPLIT_PER_SEGMENT * self.max_segments, _MOST_UNSPLIT)
+    def most_buffered(self) -> int:
+        """How many scores may wait before they are split by key. Rows with times do not wait."""
+        most = min(_BUFFERED_PER_SEGMENT * self.max_segments, _MOST_BUFFERED)
+        return most if self.tolerance is None else 0
 
     @property
     def tolerance(self) -> float | None:

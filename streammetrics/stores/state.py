@@ -83,11 +83,6 @@ class State(ABC):
         """Fill this blank state from its `structure` and its tallies."""
 
     @property
-    def most_unsplit(self) -> int:
-        """How many scores may wait before they are split by key."""
-        return 0
-
-    @property
     def tolerance(self) -> float | None:
         """How far ahead of the clock a row may be. None if rows have no times."""
         return None

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.runtime.aliases import Array, Ints
-from streammetrics.stores.cells import Cells, no_cells, summed
+from streammetrics.stores.cells import Cells, no_cells, summed, wide
 
 _CELLS_PER_GROUP = 1 << 18
 
@@ -70,6 +72,12 @@ class Store:
     def ranked(self) -> Ranked:
         cells = self._cells
         return Ranked(cells.counts[0], cells.counts[1], cells.starts[:-1], cells.starts[1:])
+
+    def totals(self) -> Array:
+        """The negatives and the positives of each column, shaped (2, columns)."""
+        *sides, starts, stops = self.ranked()
+        spans, dtype = list(map(slice, starts.tolist(), stops.tolist())), wide(sides[0][:0]).dtype
+        return np.array([[side[span].sum(dtype=dtype) for span in spans] for side in sides])
 
     def column(self, position: int) -> Cells:
         return self._cells.column(position)

@@ -9,7 +9,7 @@ import numpy as np
 from streammetrics.binning.levels import GRID, UNLIMITED, Layout, default_budget
 from streammetrics.inputs.rows import PART_OVERHEAD, Rows, joined
 from streammetrics.inputs.settings import TASKS, Settings
-from streammetrics.runtime.aliases import Array, Ints, Json
+from streammetrics.runtime.aliases import Array, Floats, Ints, Json
 from streammetrics.runtime.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores, check_rows
 from streammetrics.stores.cells import (
     Cells,
@@ -35,11 +35,12 @@ _Chain = tuple[Rows, "_Chain"] | None
 class _Counts(NamedTuple):
     store: Store
     outcomes: Cells
+    squares: Floats | None = None  # Of weighted rows. See `Tally.squares`.
     recent: Recent | None = None
     waiting: _Chain = None  # Newest first.
     backlog: int = 0
     patience: int = _LEAST_BACKLOG  # The backlog up to which there is no need to ask `_patience`.
-    counted: _Chain = None  # The older part of `waiting`, whose outcomes are in `outcomes`.
+    counted: _Chain = None  # The older part of `waiting`, which is in `outcomes` and `squares`.
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False)
@@ -53,20 +54,24 @@ class Tally(State, kinds=tuple(TASKS)):
     _counts: _Counts
     rows: int = 0
     skipped: int = 0
-    weighted: bool = False
-    rescaled: bool = False  # Decayed, rebalanced or estimated: no longer a sample.
+    rescaled: bool = False  # Decayed, rebalanced or estimated: weights are no repeat counts.
     left_out: Ints | None = None  # Per column, the rows that left out only some columns.
     top: "Tally | None" = None  # Multiclass: the top scores, as positives where they are right.
+    unnormalized: int = 0  # Multiclass: the rows whose scores do not add up to 1.
 
     @classmethod
     def empty(cls, settings: Settings, layout: Layout | None = None) -> Self:
         return cls(settings, _Counts(Store.empty(layout or settings.layout), no_cells(1, 1)))
 
-    def holding(self, store: Store, outcomes: Cells | None = None) -> Self:
-        """Return a tally of the same rows with other counts."""
-        outcomes = self.outcomes if outcomes is None else outcomes
-        facts = self.rows, self.skipped, self.weighted, self.rescaled, self.left_out, self.top
-        return type(self)(self.settings, _Counts(store, outcomes), *facts)
+    def holding(
+        self, store: Store, outcomes: Cells | None = None, squares: Floats | None = None
+    ) -> Self:
+        """Return a tally of the same rows with other counts. With `squares`, they are weights."""
+        own = self._summed()
+        squares = own.squares if squares is None else squares
+        counts = _Counts(store, own.outcomes if outcomes is None else outcomes, squares)
+        facts = self.rescaled, self.left_out, self.top, self.unnormalized
+        return type(self)(self.settings, counts, self.rows, self.skipped, *facts)
 
     @property
     def store(self) -> Store:
@@ -74,8 +79,27 @@ class Tally(State, kinds=tuple(TASKS)):
 
     @property
     def outcomes(self) -> Cells:
-        counts = self._counts = self._with_outcomes(self._counts)
-        return counts.outcomes
+        return self._summed().outcomes
+
+    @property
+    def weighted(self) -> bool:
+        return self._counts.squares is not None
+
+    @property
+    def squares(self) -> Floats:
+        """The sums of the rows' squared weights, shaped as `totals()`. NaN where not known."""
+        squares = self._summed().squares
+        return self.totals().astype(np.float64) if squares is None else squares
+
+    def totals(self) -> Array:
+        """The negatives and the positives of each column, shaped (2, columns)."""
+        task = self.settings.task
+        if task.curves:
+            return self.store.totals()
+        keys, counts = self.outcomes.keys, wide(self.outcomes.counts[0])
+        by_class = np.zeros(task.width + 1, counts.dtype)  # The first is for the ranks.
+        np.add.at(by_class, keys // task.width, counts)
+        return np.array([np.maximum(by_class[1:].sum() - by_class[1:], 0), by_class[1:]])
 
     @property
     def layout(self) -> Layout:
@@ -88,7 +112,7 @@ class Tally(State, kinds=tuple(TASKS)):
 
     @property
     def nbytes(self) -> int:
-        store, outcomes, recent, waiting = self._counts[:4]
+        store, outcomes, _, recent, waiting = self._counts[:5]
         parts = sum(rows.nbytes + _PART_BYTES for rows in _unchained(waiting))
         parts += self.top.nbytes if self.top else 0
         return store.nbytes + outcomes.nbytes + parts + (recent.nbytes if recent else 0)
@@ -98,45 +122,50 @@ class Tally(State, kinds=tuple(TASKS)):
         if counts.waiting or (counts.recent and counts.recent.holds_rows):
             counts = self._sorted(counts)
             store = completed(counts.store, counts.recent)
-            counts = self._counts = counts if store is counts.store else _Counts(store, counts[1])
+            counts = self._counts = (
+                counts if store is counts.store else _Counts(store, *counts[1:3])
+            )
         return counts
 
     def _sorted(self, counts: _Counts) -> _Counts:
         if not counts.waiting:
             return counts
         store, recent = with_rows(counts.store, counts.recent, joined(_unchained(counts.waiting)))
-        return _Counts(store, self._with_outcomes(counts).outcomes, recent)
+        return _Counts(store, *self._with_sums(counts)[1:3], recent)
 
-    def _with_outcomes(self, counts: _Counts) -> _Counts:
-        """Count the waiting rows' outcomes, which is far less work than sorting their scores."""
-        possible = self.settings.task.outcomes
-        if not possible or counts.waiting is counts.counted:
+    def _summed(self) -> _Counts:
+        counts = self._counts = self._with_sums(self._counts)
+        return counts
+
+    def _with_sums(self, counts: _Counts) -> _Counts:
+        """Add up the waiting rows' outcomes and squares, which is far less work than a sort."""
+        task, outcomes, squares = self.settings.task, counts.outcomes, counts.squares
+        if counts.waiting is counts.counted or not (task.outcomes or squares is not None):
             return counts
         parts = _unchained(counts.waiting, counts.counted)
-        rows = joined([part.unscored() for part in parts])
-        keys, weights = cast(Ints, rows.outcomes), rows.weights
-        if weights is None and possible <= 8 * keys.size:
-            found = from_arrays(np.bincount(keys.reshape(-1))[None])
-        else:
-            amounts = np.broadcast_to(np.int64(1) if weights is None else weights, keys.shape)
-            found = gathered(1, None, keys.reshape(-1), (amounts.reshape(-1),), possible)
-        if possible < 2**31:  # So that a full matrix takes no more than an array of it would.
-            found = one_column(found.keys.astype(np.int32), *found.counts)
-        return counts._replace(outcomes=counts.outcomes + found, counted=counts.waiting)
+        rows = joined([part.unscored() for part in parts] if task.outcomes else parts)
+        if task.outcomes:
+            outcomes += _outcome_cells(rows, task.outcomes)
+        if squares is not None:
+            squares = squares + rows.squares(task.width)
+        return counts._replace(outcomes=outcomes, squares=squares, counted=counts.waiting)
 
     def plus(self, rows: Rows, alone: bool = False) -> Self:
         rows, skipped = rows.valid()
-        tally = self.plus_valid(
-            rows._replace(top_scores=None), alone and rows.scores.size > 0, private=False
-        )
+        if rows.top_scores is None:
+            tally = self.plus_valid(rows, alone and rows.scores.size > 0)
+        else:
+            tally = self.plus_valid(rows._replace(top_scores=None, unnormalized=None), alone)
         tally.note(rows, skipped, alone)
         return tally
 
     def note(self, rows: Rows, skipped: int, alone: bool) -> None:
         """Finish a new tally with what `plus_valid` does not count of its rows."""
         if tops := rows.tops():
-            self.top = (self.top or self.blank_top()).plus_valid(tops, alone, private=False)
+            self.top = (self.top or self.blank_top()).plus_valid(tops, alone)
         self.skipped += skipped
+        if rows.unnormalized is not None:
+            self.unnormalized += int(np.count_nonzero(rows.unnormalized))
         if rows.kept is not None:
             self.left_out = _sum_of(self.left_out, np.count_nonzero(~rows.kept, axis=0))
 
@@ -146,32 +175,29 @@ class Tally(State, kinds=tuple(TASKS)):
             settings, settings.layout._replace(budget=min(width * budget, settings.layout.budget))
         )
 
-    def plus_valid(self, rows: Rows, alone: bool, private: bool) -> Self:
-        """Add rows that leave nothing out. `private` says that nothing else holds their arrays."""
-        length, counts, weighted = len(rows.scores), self._counts, self.weighted
+    def plus_valid(self, rows: Rows, alone: bool) -> Self:
+        """Add rows that leave nothing out."""
+        length, counts = len(rows.scores), self._counts
         if self.rows + length > MAX_ROWS:
             check_rows(self.rows + length)
         if length:
-            scores, weighted = rows.scores.size or length, weighted or rows.weights is not None
+            scores = rows.scores.size or length
             if self.settings.exact and rows.scores.size:
                 counts = self._with_room_for(scores)
-            store, outcomes, recent, waiting, backlog, patience, counted = counts
+            if rows.weights is not None and counts.squares is None:
+                earlier = self.squares if self.rows else np.zeros((2, self.settings.task.width))
+                counts = self._counts._replace(squares=earlier, counted=self._counts.waiting)
+            store, outcomes, squares, recent, waiting, backlog, patience, counted = counts
             backlog += scores + PART_OVERHEAD
             if backlog > patience and backlog > (patience := _patience(store, outcomes, alone)):
                 counts = self._sorted(counts._replace(waiting=(rows, waiting)))
             else:
-                waiting = (rows if private else rows.detached()), waiting
-                counts = _Counts(store, outcomes, recent, waiting, backlog, patience, counted)
-        return type(self)(
-            self.settings,
-            counts,
-            self.rows + length,
-            self.skipped,
-            weighted,
-            self.rescaled,
-            self.left_out,
-            self.top,
-        )
+                waiting = rows.detached(), waiting
+                counts = _Counts(
+                    store, outcomes, squares, recent, waiting, backlog, patience, counted
+                )
+        facts = self.rescaled, self.left_out, self.top, self.unnormalized
+        return type(self)(self.settings, counts, self.rows + length, self.skipped, *facts)
 
     def _with_room_for(self, scores: int) -> _Counts:
         if self._counts.store.size + self._counts.backlog + scores > MAX_EXACT_SCORES:
@@ -184,7 +210,11 @@ class Tally(State, kinds=tuple(TASKS)):
         check_rows(max(rows, skipped))
         if self.settings.exact:
             self._with_room_for(sum(t._counts.store.size + t._counts.backlog for t in others))
-        parts = [self._with_outcomes(tally._counts) for tally in tallies]
+        weighted = any(tally.weighted for tally in tallies)
+        squares = (
+            np.sum([t.squares for t in tallies if t.rows or t.weighted], 0) if weighted else None
+        )
+        parts = [self._with_sums(tally._counts) for tally in tallies]
         waiting, left_out = parts[0].waiting, self.left_out
         for tally, part in zip(others, parts[1:], strict=True):
             left_out = _sum_of(left_out, tally.left_out)
@@ -192,18 +222,18 @@ class Tally(State, kinds=tuple(TASKS)):
                 waiting = some, waiting
         store = total_of(self.layout, [completed(part.store, part.recent) for part in parts])
         outcomes = summed([part.outcomes for part in parts], self.settings.task.outcomes)
-        if weighted := any(tally.weighted for tally in tallies):
+        if weighted:
             store = Store(store.layout, store.level, store.cells.as_weights())
             outcomes = outcomes.as_weights()
-        counts = _Counts(
-            store, outcomes, None, waiting, sum(part.backlog for part in parts), counted=waiting
-        )
+        backlog = sum(part.backlog for part in parts)
+        counts = _Counts(store, outcomes, squares, None, waiting, backlog, counted=waiting)
         if counts.backlog > _patience(store, outcomes, alone=False):
             counts = self._sorted(counts)
         rescaled = any(tally.rescaled for tally in tallies)
         tops = [tally.top for tally in tallies if tally.top]
         top = self.blank_top().merged(*tops) if tops else None
-        return type(self)(self.settings, counts, rows, skipped, weighted, rescaled, left_out, top)
+        facts = rescaled, left_out, top, sum(tally.unnormalized for tally in tallies)
+        return type(self)(self.settings, counts, rows, skipped, *facts)
 
     def less(self, earlier: Self) -> Self:
         if earlier.rows == self.rows:  # Rounding must leave no weight where there is no row.
@@ -211,9 +241,13 @@ class Tally(State, kinds=tuple(TASKS)):
         else:
             level = max(self.store.level, earlier.store.level)
             cells = self.store.at(level) - earlier.store.at(level)
-            rest = self.holding(
-                Store.fitted(self.layout, level, cells), self.outcomes - earlier.outcomes
+            squares = np.maximum(self.squares - earlier.squares, 0) if self.weighted else None
+            store, outcomes = (
+                Store.fitted(self.layout, level, cells),
+                self.outcomes - earlier.outcomes,
             )
+            rest = self.holding(store, outcomes, squares)
+            rest.unnormalized -= earlier.unnormalized
             if self.top and earlier.top:
                 rest.top = self.top.less(earlier.top)
             if earlier.left_out is not None:
@@ -231,8 +265,10 @@ class Tally(State, kinds=tuple(TASKS)):
                 return cells.holding(tuple(side * (side >= _SMALLEST_NORMAL) for side in sides))
 
         store = Store.fitted(self.layout, self.store.level, times(self.store.cells))
-        tally = self.holding(store, times(self.outcomes))
-        tally.weighted = tally.rescaled = True
+        with np.errstate(all="ignore"):
+            squares = self.squares * np.reshape(factor, (-1, 1)) * np.reshape(factor, (-1, 1))
+        tally = self.holding(store, times(self.outcomes), squares)
+        tally.rescaled = True
         tally.top = self.top and self.top.scaled(factor)
         return tally
 
@@ -258,7 +294,7 @@ class Tally(State, kinds=tuple(TASKS)):
     @property
     def surely_exact(self) -> bool:
         """Whether it is exact, as far as that can be told without sorting."""
-        store, _, recent = self._counts[:3]
+        store, _, _, recent = self._counts[:4]
         return not store.level and recent is None and self.rows <= store.layout.budget
 
     def unsorted(self) -> tuple[Cells, list[Rows]]:
@@ -272,8 +308,9 @@ class Tally(State, kinds=tuple(TASKS)):
         settings = dataclasses.replace(self.settings, task=self.settings.task.one_column())
         store = Store.fitted(settings.layout, self.store.level, self.store.column(position))
         rows = self.rows - (0 if self.left_out is None else int(self.left_out[position]))
-        facts = rows, self.skipped, self.weighted, self.rescaled
-        return type(self)(settings, _Counts(store, no_cells(1, 1)), *facts)
+        squares = self.squares[:, position : position + 1] if self.weighted else None
+        counts = _Counts(store, no_cells(1, 1), squares)
+        return type(self)(settings, counts, rows, self.skipped, self.rescaled)
 
     def same_on_grid(self, other: "Tally") -> bool:
         """Weights may differ by rounding, since the order of their sums is not that of the rows."""
@@ -313,6 +350,18 @@ class Tally(State, kinds=tuple(TASKS)):
 
     def restored(self, structure: Json, next_tally: NextTally) -> "Tally":
         return next_tally(self.settings, self.layout)
+
+
+def _outcome_cells(rows: Rows, possible: int) -> Cells:
+    keys, weights = cast(Ints, rows.outcomes), rows.weights
+    if weights is None and possible <= 8 * keys.size:
+        found = from_arrays(np.bincount(keys.reshape(-1))[None])
+    else:
+        amounts = np.broadcast_to(np.int64(1) if weights is None else weights, keys.shape)
+        found = gathered(1, None, keys.reshape(-1), (amounts.reshape(-1),), possible)
+    if possible < 2**31:  # So that a full matrix takes no more than an array of it would.
+        found = one_column(found.keys.astype(np.int32), *found.counts)
+    return found
 
 
 def _patience(store: Store, outcomes: Cells, alone: bool) -> int:

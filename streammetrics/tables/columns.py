@@ -1,6 +1,5 @@
 """A block of rows, and finding its columns by the names that users type."""
 
-import csv
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -22,7 +21,6 @@ class Wanted(NamedTuple):
 
     names: Sequence[str]
     optional: Collection[str] = ()  # Those of `names` that a table may lack.
-    crossed: Collection[str] = ()  # Those like a,b: several columns, unless one is so named.
     numbers: Collection[str] = ()  # Those that a reader of text may hand over as floats.
     flags: Collection[str] = ()  # Those whose 0 and 1 it may hand over as booleans.
     decimal_point: bool = True  # False if a point is known to mark thousands.
@@ -68,11 +66,6 @@ def normalised(text: str) -> str:
     return re.sub(r"(?:[\s_]|(?<=.)-(?=.))+", " ", text).strip().casefold()
 
 
-def split_names(text: str) -> list[str]:
-    """Split on commas; a name that holds one goes in double quotes."""
-    return [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
-
-
 def readings(name: str) -> Iterator[tuple[str, Steps]]:
     """Each way to take a name such as ``a.b[1]`` as a column and steps, longest column first."""
     steps: Steps = ()
@@ -112,12 +105,9 @@ class Header:
 
     def to_read(self, wanted: Wanted) -> list[str]:
         """The columns that the wanted names mean, less the optional ones that are not here."""
-        found = []
         paired = {} if all(map(self.spellings, wanted.paired)) else wanted.paired
-        for name in wanted.names:
-            whole = name not in wanted.crossed or self.spellings(name)
-            parts = [paired.get(name, name)] if whole else split_names(name)
-            found += [part for part in parts if name not in wanted.optional or self.holds(part)]
+        meant = ((paired.get(name, name), name in wanted.optional) for name in wanted.names)
+        found = (name for name, optional in meant if not optional or self.holds(name))
         return list(dict.fromkeys(found))
 
     def locate(self, wanted: Wanted) -> dict[str, Place]:

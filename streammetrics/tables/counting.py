@@ -10,7 +10,8 @@ from streammetrics.accumulators.base import Metrics
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, like, lined_up, state_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.inputs.arrays import factorize
-from streammetrics.inputs.checking import checked_rows
+from streammetrics.inputs.checking import Unchecked
+from streammetrics.inputs.keys import Coded, crossed
 from streammetrics.runtime.aliases import Array
 from streammetrics.runtime.limits import MAX_SEGMENTS, check_rows
 from streammetrics.stores.cells import narrowed
@@ -19,7 +20,6 @@ from streammetrics.stores.state import State
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 from streammetrics.tables.buckets import Dealer, spread
-from streammetrics.tables.columns import split_names
 from streammetrics.tables.counts import (
     BUCKETS,
     BUCKETS_PER_SLICE,
@@ -31,7 +31,6 @@ from streammetrics.tables.counts import (
     Counts,
     Cut,
 )
-from streammetrics.tables.keys import Coded, crossed
 from streammetrics.tables.parsing import Fields, Parser, ignored_rows, some_rows
 from streammetrics.tables.periods import Period
 from streammetrics.tables.request import Request
@@ -58,7 +57,7 @@ class Counter:
 
     def count(self, fields: Fields) -> None:
         request = self._request
-        counts = self.counts = self.counts or self.blank(self._by(fields))
+        counts = self.counts = self.counts or self.blank()
         if request.ignore_label and "label" in fields:
             ignored = ignored_rows(fields["label"])
             counts.ignored += int(np.count_nonzero(ignored))
@@ -103,18 +102,8 @@ class Counter:
         states = counts.first.values()
         self._enough = _ROWS_PER_KEY * max(len(s) if isinstance(s, Segments) else 0 for s in states)
 
-    def _by(self, fields: Fields) -> list[str]:
-        by = [
-            part
-            for name in self._request.by
-            for part in ([name] if f"by {name}" in fields else split_names(name))
-        ]
-        if len(set(by)) < len(by):
-            raise ValueError(f"--by has a repeated column name: {', '.join(by)}")
-        return by
-
-    def blank(self, by: list[str]) -> Counts:
-        request = self._request
+    def blank(self) -> Counts:
+        request, by = self._request, list(self._request.by)
         blank = request.blank(max(self._parser.width, 2), self._parser.multilabel)
         rooms = {SEGMENTS: request.max_segments} if by else {}
         if request.template is None:
@@ -182,7 +171,8 @@ def _update(state: Mergeable, fields: Fields, scores: Array, keys: Coded | None)
     if keys:
         batch.keys, batch.key_names = batch.per_row(keys[0], "key"), keys[1]
     # In one piece, where `update` would go through it in chunks.
-    (rows,) = checked_rows(holder.contents.settings, batch, batch.scores.size)
+    (chunk,) = Unchecked(batch).chunks(holder.contents.settings, batch.scores.size)
+    rows = chunk()
     holder.change(lambda before: before.plus(rows))
 
 
@@ -243,6 +233,6 @@ def _as_rows(state: State) -> State:
     store, rows = tally.store, int(sum(side.sum() for side in tally.store.cells.counts))
     check_rows(rows)
     whole = narrowed(tuple(side.astype(np.int64) for side in store.cells.counts))
-    counted = tally.holding(Store(store.layout, store.level, store.cells.holding(whole)))
-    counted.rows, counted.weighted = rows, False
+    counted = tally.blank().holding(Store(store.layout, store.level, store.cells.holding(whole)))
+    counted.rows, counted.skipped = rows, tally.skipped
     return counted

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable
 
-from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.accumulators.mergeable import Mergeable, like, state_of
 from streammetrics.accumulators.segments import Segments
 
 # What a state's rows are split by. Its keys have one part for each.
@@ -93,7 +93,10 @@ class Counts:
             key: self.join.get(key, 0) + other.join.get(key, 0) for key in self.join | other.join
         }
         total = Counts(
-            {name: {cut: mine[name][cut] + theirs[name][cut] for cut in cuts} for name in mine},
+            {
+                name: {cut: _sum(mine[name][cut], theirs[name][cut]) for cut in cuts}
+                for name in mine
+            },
             self.by or other.by,
             self.every if self.every == other.every else None,
             self.cluster,
@@ -107,6 +110,11 @@ class Counts:
         for cut in cuts:
             total.drop_if_partial(cut)
         return total
+
+
+def _sum(a: Mergeable, b: Mergeable) -> Mergeable:
+    """Without the warnings of ``+``, since what a merge loses is in the notes here."""
+    return like(a, state_of(a) + state_of(b))
 
 
 def total_of(partials: Iterable[Counts | None]) -> Counts | None:

@@ -22,7 +22,6 @@ from streammetrics.tables.quoting import QuoteError, Quoting
 
 _BLOCK_BYTES = 1 << 22
 _MOST_THREADS = 4
-_LONGEST_CELL = 1 << 27
 
 
 class _Split(NamedTuple):
@@ -36,7 +35,6 @@ class _Split(NamedTuple):
 
 
 def layout_of(head: list[str], wanted: Wanted, header: bool, quotes: bool | None) -> Layout:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     return (named_layout if header else numbered_layout)(head, wanted, quotes)
 
 

@@ -173,7 +173,7 @@ def count_source(
 def checked(request: Request, counts: Counts | None) -> Counts:
     """Refuse what only the whole of the rows shows to be wrong."""
     if counts is None and request.template is not None:
-        counts = Counter(request, Parser(request)).blank(list(request.by))
+        counts = Counter(request, Parser(request)).blank()
     if counts is None:
         raise ValueError("there are no rows below the header")
     for cut in counts.cuts:

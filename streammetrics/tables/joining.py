@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from streammetrics.runtime.aliases import Array
 from streammetrics.runtime.threads import usable_threads
-from streammetrics.tables.columns import Block, Wanted, split_names
+from streammetrics.tables.columns import Block, Wanted
 from streammetrics.tables.evaluating import Evaluator, Table
 from streammetrics.tables.keys import joined_ids
 from streammetrics.tables.parsing import Fields, some_rows
@@ -144,11 +144,8 @@ def _lacking(evaluator: Evaluator, left: _Side) -> list[str]:
     """What the predictions do not say about a row, the labels must."""
     request = evaluator.request
     roles = {"weight": request.weight, "time": request.time, "bucket": request.cluster}
-    lacking = [name for role, name in roles.items() if name and role not in left.roles]
-    for name in (name for name in request.by if f"by {name}" not in left.roles):
-        parts = [part for part in split_names(name) if f"by {part}" not in left.roles]
-        lacking += [name] if parts == split_names(name) else parts
-    return lacking
+    roles |= {f"by {name}": name for name in request.by}
+    return [name for role, name in roles.items() if name and role not in left.roles]
 
 
 def _default(evaluator: Evaluator, right: _Side) -> int | None:

@@ -9,15 +9,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streammetrics.inputs.arrays import factorize, if_any
+from streammetrics.inputs.arrays import if_any
 from streammetrics.inputs.names import plain
-from streammetrics.runtime.aliases import Array, Ints
+from streammetrics.runtime.aliases import Array
 from streammetrics.tables.bands import band_names
 from streammetrics.tables.cells import MISSING, Parsed, as_text, by_distinct, coded
 from streammetrics.tables.counts import BUCKETS
-
-# Each row's place among some keys, and those keys.
-Coded = tuple[Ints, Sequence[Hashable]]
 
 
 class Keys:
@@ -88,16 +85,3 @@ def cluster_buckets(column: pa.Array) -> Parsed:
     names = id_text(distinct).cast(pa.binary()).to_pylist()
     buckets = np.array([zlib.crc32(name) % BUCKETS if name else -1 for name in names], np.int8)
     return Parsed(buckets.take(places), if_any((buckets < 0).take(places)), "a name or a number")
-
-
-def crossed(first: Coded, *others: Coded) -> Coded:
-    """One key for each combination that occurs. That of several is a tuple."""
-    if not others:
-        return first
-    places, keys = first[0], [(key,) for key in first[1]]
-    combined: Sequence[tuple[Hashable, ...]] = keys
-    for more, names in others:
-        numbers, places = factorize(places.astype(np.int64) * len(names) + more)
-        pairs = (divmod(number, len(names)) for number in map(int, numbers))  # type: ignore[arg-type]
-        combined = [(*combined[old], names[new]) for old, new in pairs]
-    return places, combined

@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from streammetrics.runtime.forks import lock_held_across_forks
 from streammetrics.tables.columns import Header, MissingColumnError, Wanted
 
 _SEPARATORS = ",;\t|"
 # Without names to go by, the marks that are least likely to lie within a cell come first.
 _BY_RARITY = "\t;|, "
 _NUMBER = re.compile(r"\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*")
+_LONGEST_CELL = 1 << 27
+_limit_lock = lock_held_across_forks()
 
 
 class Layout(NamedTuple):
@@ -36,7 +39,16 @@ def rows_in(
         lines = [line.strip(" \r\n") + "\n" for line in lines]
     quoting: Literal[0, 3] = csv.QUOTE_NONE if quotes is False else csv.QUOTE_MINIMAL
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting)
-    return ((cells, reader.line_num) for cells in reader)
+
+    def next_row() -> list[str] | None:
+        with _limit_lock:  # The limit is the whole process's, so it is put back at once.
+            limit = csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+            try:
+                return next(reader, None)
+            finally:
+                csv.field_size_limit(limit)
+
+    return ((cells, reader.line_num) for cells in iter(next_row, None))
 
 
 def _filled_rows(lines: Sequence[str], separator: str, quotes: bool | None) -> list[list[str]]:

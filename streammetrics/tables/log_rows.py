@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from streammetrics.inputs.keys import crossed
 from streammetrics.inputs.labels import UNKNOWN
 from streammetrics.runtime.aliases import Array, Bools, Floats, Ints, Json
 from streammetrics.tables.cells import MISSING, as_text
-from streammetrics.tables.columns import Block, Wanted, split_names
-from streammetrics.tables.keys import crossed, joined_ids
+from streammetrics.tables.columns import Block, Wanted
+from streammetrics.tables.keys import joined_ids
 from streammetrics.tables.parsing import AmbiguousRowError, Fields, Parser
 from streammetrics.tables.request import Request
 
@@ -54,7 +55,7 @@ class LogRows:
         self._request, self._tolerance, self._good = request, tolerance, 0
         self.parser = Parser(request, one_label=True)
         self._ids = [name for name, _ in request.ids]
-        self.by = [part for name in request.by for part in split_names(name)]
+        self.by = list(request.by)
         self._details = [*request.scores, *self.by, *filter(None, (request.weight, request.time))]
         self.lines = self.bad_lines = 0
         self.faults: deque[str] = deque(maxlen=_FAULTS_KEPT)
@@ -62,7 +63,7 @@ class LogRows:
     @property
     def wanted(self) -> Wanted:
         names = [*self._ids, *self._request.label, *self._details]
-        return self._request.wanted(names)._replace(crossed=(), flags=())
+        return self._request.wanted(names)._replace(flags=())
 
     def rows(self, block: Block) -> Rows:
         self.faults.extend(block.unreadable.values())

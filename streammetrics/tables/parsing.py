@@ -13,7 +13,7 @@ from streammetrics.inputs.labels import IGNORED
 from streammetrics.runtime.aliases import Array, Bools
 from streammetrics.runtime.limits import MAX_WEIGHT
 from streammetrics.tables.cells import AmbiguousCellError, Parsed
-from streammetrics.tables.columns import Block, normalised, split_names
+from streammetrics.tables.columns import Block, normalised
 from streammetrics.tables.keys import Keys, cluster_buckets
 from streammetrics.tables.labels import BinaryLabels, ClassLabels
 from streammetrics.tables.nested import as_lists, flattened, is_text, list_length
@@ -100,9 +100,7 @@ class Parser:
             for model, names in request.models.items()
         }
         roles["label"] = request.label, self._label
-        for name in dict.fromkeys(
-            part for given in request.by for part in (given, *split_names(given))
-        ):
+        for name in request.by:
             roles[f"by {name}"] = [name], partial(self._segments, numbers, name)
         return roles | {role: ([name], read) for role, (name, read) in single.items() if name}
 

@@ -52,21 +52,13 @@ def read_blocks(file: File, wanted: Wanted, dialect: Dialect) -> Iterator[Block]
     partitions = {normalised(key): value for key, value in file.partitions.items()}
     folders = Header(list(partitions))
     from_folders = folders.to_read(wanted._replace(optional=wanted.names))
-    if from_folders:
-        names = [part for name in wanted.names for part in _parts_of(name, folders, wanted)]
-        wanted = wanted._replace(names=names, optional={*wanted.optional, *from_folders})
+    wanted = wanted._replace(optional={*wanted.optional, *from_folders})
     for block in _own_blocks(file, wanted, dialect):
         for name in from_folders:
             value = pa.scalar(partitions.get(normalised(name)), pa.string())
             if name not in block.columns:
                 block.columns[name] = pa.repeat(value, block.length)
         yield block
-
-
-def _parts_of(name: str, folders: Header, wanted: Wanted) -> list[str]:
-    """A crossed name is split at once if a folder gives a part of it."""
-    alone = wanted._replace(names=[name], optional=())
-    return folders.to_read(alone) if folders.to_read(alone._replace(optional=[name])) else [name]
 
 
 def _own_blocks(file: File, wanted: Wanted, dialect: Dialect) -> Iterator[Block]:

@@ -16,7 +16,7 @@ from streammetrics.binning.bins import Bins
 from streammetrics.inputs.labels import IGNORED
 from streammetrics.monitor.drift import ScoreHistogram
 from streammetrics.runtime.aliases import Json
-from streammetrics.tables.columns import Wanted, normalised, split_names
+from streammetrics.tables.columns import Wanted, normalised
 from streammetrics.tables.periods import Period
 
 # One column's name, or several.
@@ -143,7 +143,7 @@ class Request:
         columns = [column for _, column in classes]
         typed = columns if isinstance(entries, Mapping) else listed(entries)
         bands, by = checked_bands(options.get("bands")), [*filter(None, listed(options.get("by")))]
-        named = {normalised(part) for name in by for part in (name, *split_names(name))}
+        named = set(map(normalised, by))
         resolution = options.get("resolution")
         plain |= {
             "label": listed(options.get("label")),
@@ -242,7 +242,6 @@ class Request:
         return Wanted(
             list(dict.fromkeys([*names, *optional])),
             set(optional) - set(names),
-            [name for name in self.by if "," in name or '"' in name],
             numbers,
             flags,
             self.decimal != ",",

@@ -12,7 +12,7 @@ from streammetrics.accumulators.mergeable import Mergeable, like, state_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.runtime.aliases import Json
-from streammetrics.shards import container, files, migrations, records, remote
+from streammetrics.shards import container, decoder, encoder, files, migrations, remote
 from streammetrics.shards.container import Arrays
 from streammetrics.stores.state import require, whole
 from streammetrics.tables.counts import SEGMENTS, TOTAL, Counts, Cut
@@ -44,7 +44,7 @@ def to_bytes(counts: Counts) -> bytes:
         header, arrays = annex_of(counts)
         return container.pack({"object": {"type": ANNEX}} | header, arrays)
     main = counts.main(first)
-    (header, arrays), (more, more_arrays) = records.to_shard(state_of(main)), annex_of(counts, main)
+    (header, arrays), (more, more_arrays) = encoder.to_shard(state_of(main)), annex_of(counts, main)
     return container.pack(header | more, arrays | more_arrays)
 
 
@@ -85,5 +85,5 @@ def load(path: str) -> Counts:
         header, arrays = migrations.upgraded(*container.unpack(file))
         if header["object"]["type"] == ANNEX:
             return from_annex(header, arrays)
-        state = records.from_shard(header.get("target", header), arrays)
+        state = decoder.from_shard(header.get("target", header), arrays)
         return from_annex(header, arrays, like(None, state))

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streammetrics.inputs import names, singles
+from streammetrics.inputs import names
 from streammetrics.inputs.arrays import as_array, as_floats, as_numbers, factorize
 from streammetrics.inputs.batch import check_column_order, line_up
 from streammetrics.inputs.checking import skipped_rows
-from streammetrics.inputs.keys import is_plain
+from streammetrics.inputs.clock import plain_time
+from streammetrics.inputs.keys import check_length, is_plain
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task, Unlabelled
 from streammetrics.monitor.join.waiting import Entries
@@ -93,7 +94,8 @@ def checked_predictions(
     plain = (
         single and scores == scores and weight is None and (key is None or is_plain(key, key_parts))
     )
-    if plain and (seconds := singles.plain_time(time, tolerance)) is not None:
+    if plain and (seconds := plain_time(time, tolerance)) is not None:
+        check_length(key)
         row = {"score": np.array([scores]), "weight": np.array([np.nan]), "key": as_objects([key])}
         return Entries(ids, np.array([seconds], np.float64), row)
     check_column_order(settings.task, scores, "scores")

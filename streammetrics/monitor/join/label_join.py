@@ -1,7 +1,6 @@
 """Pair predictions with labels that arrive separately."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Hashable
 from typing import Generic, Self, TypeVar, cast
 
@@ -12,19 +11,19 @@ from streammetrics.accumulators.mergeable import (
     Mergeable,
     holder_of,
     like,
-    lined_up,
     settings_of,
     state_of,
 )
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.stored import Stored
 from streammetrics.inputs import names
-from streammetrics.inputs.batch import Batch
+from streammetrics.inputs.arrays import factorize
+from streammetrics.inputs.checking import Checked, encoded
 from streammetrics.inputs.clock import duration, moment, steady_clock
 from streammetrics.inputs.ids import fingerprints
+from streammetrics.inputs.rows import Rows
 from streammetrics.monitor.join import storing
 from streammetrics.monitor.join.checking import (
-    as_objects,
     blank_tables,
     checked_labels,
     checked_predictions,
@@ -36,7 +35,7 @@ from streammetrics.runtime.aliases import Duration, Json, Labels, Numbers, Time,
 from streammetrics.runtime.limits import MAX_WAITING
 from streammetrics.runtime.signals import in_one_step
 from streammetrics.runtime.warn import warn_caller
-from streammetrics.shards import records
+from streammetrics.shards import decoder, encoder
 from streammetrics.shards.container import Arrays
 
 _CLOCK_TOLERANCE = 60.0
@@ -225,24 +224,26 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
             pairing.begin()
             work()
             if pairs := pairing.finish():
-                holder.add(self._batch_of(pairs), *pairing.keeping())
+                holder.add(Checked(self._rows_of(pairs)), *pairing.keeping())
             else:
                 in_one_step(*pairing.keeping())
             after = pairing.kept
         _warn_of_losses(before, after, pairing.capacity)
 
-    def _batch_of(self, pairs: Entries) -> Batch:
-        holder, values = holder_of(self._target), pairs.values
-        scores, unweighted = values["score"], np.isnan(values["weight"])
-        if not holder.task.curves:
-            scores = as_objects(holder.task.columns or ())[scores.astype(np.intp)]
-        weights = None if unweighted.all() else np.where(unweighted, 1.0, values["weight"])
-        times = None if holder.tolerance is None else pairs.times
-        batch = lined_up(self._target, values["label"], scores, weights, None, times)
-        batch.latest_time = math.inf  # Checked on arrival; the clock may have gone back.
+    def _rows_of(self, pairs: Entries) -> Rows:
+        """Each half was checked as it came."""
+        holder, values, length = holder_of(self._target), pairs.values, len(pairs.ids)
+        scores, unweighted = values["score"].reshape(length, -1), np.isnan(values["weight"])
+        scores = scores if holder.task.curves else scores.astype(np.int64)
+        sides, _, ignored = holder.task.decode(values["label"].reshape(length, -1))
+        weights = None if unweighted.all() else np.where(unweighted, 1.0, values["weight"])[:, None]
+        rows = Rows(sides, scores, weights, None if ignored is None else ~ignored)
+        if holder.tolerance is not None:
+            rows = rows._replace(times=pairs.times)
         if isinstance(self._target, Segments):
-            batch.set_keys(values["key"])
-        return batch
+            key_names, keys = factorize(values["key"])
+            rows = rows._replace(keys=keys, key_names=key_names)
+        return encoded(holder.task, rows, scores)
 
     def __repr__(self) -> str:
         return f"<LabelJoin with {self.pending:,} pending, into {self._target!r}>"
@@ -251,14 +252,14 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
         pairing = self._pairing
         with holder_of(self._target).lock:
             target, (state, pending) = state_of(self._target), storing.to_shard(pairing)
-        header, arrays = records.to_shard(target)
+        header, arrays = encoder.to_shard(target)
         own = {"type": "join", "ttl": pairing.ttl, "capacity": pairing.capacity}
         own["default_label"] = names.to_json(pairing.default_label)
         return {"object": own, "target": header, "state": state}, arrays | pending
 
     @classmethod
     def _from_shard(cls, header: Json, arrays: Arrays, from_file: bool) -> Self:
-        own, state = header["object"], records.from_shard(header["target"], arrays)
+        own, state = header["object"], decoder.from_shard(header["target"], arrays)
         target: _Target = like(None, state, Origins(state.rows))
         join = cls(target, own["ttl"], own["capacity"], names.from_json(own["default_label"]))
         blank, tables = join._pairing, storing.tables(header["state"], arrays, state.settings)

@@ -8,7 +8,6 @@ import numpy as np
 from streammetrics.inputs import names
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.clock import moment
-from streammetrics.inputs.ids import of_each
 from streammetrics.inputs.settings import Settings
 from streammetrics.monitor.join.checking import as_objects, blank_tables, checked_labels
 from streammetrics.monitor.join.pairing import COUNTERS, Pairing, Progress
@@ -46,8 +45,6 @@ def progress(state: Json) -> Progress:
 
 
 def tables(state: Json, arrays: Arrays, settings: Settings) -> list[Entries]:
-    if "ids" in state:
-        state, arrays = _from_listed_ids(state, arrays, settings)
     require(arrays["ids"].dtype == np.uint64, "its ids are no fingerprints")
     require(arrays["places"].min(initial=0) >= 0, "a key or label is unknown")
     values = as_objects(list(map(names.from_json, state["values"])))
@@ -82,15 +79,3 @@ def _checked(entries: Entries, settings: Settings) -> Entries:
         strict = dataclasses.replace(settings, on_invalid="raise")
         checked_labels(strict, values["label"], len(entries.ids))
     return entries
-
-
-def _from_listed_ids(state: Json, arrays: Arrays, settings: Settings) -> tuple[Json, Arrays]:
-    """Format 1 has the ids, keys, weights and labels themselves in its header."""
-    keys, labels, ids = state["keys"], state["labels"], list(map(names.from_json, state["ids"]))
-    entries = [entry for row in labels for entry in row] if settings.task.by_entry else labels
-    waiting = [len(keys), len(labels), len(ids) - len(keys) - len(labels), 0]
-    return {"waiting": waiting, "values": keys + entries}, arrays | {
-        "ids": of_each(ids).ravel(),
-        "row_weights": np.array(state["weights"], np.float64),
-        "places": np.arange(len(keys) + len(entries)),
-    }
