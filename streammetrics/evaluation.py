@@ -9,6 +9,8 @@ from streammetrics.accumulators.stored import Stored
 from streammetrics.accumulators.summary import number
 from streammetrics.inputs.arrays import Foreign
 from streammetrics.inputs.names import printable
+from streammetrics.inputs.tasks import Binary, Multilabel
+from streammetrics.inputs.thresholds import Threshold, by_column
 from streammetrics.report.findings import finite
 from streammetrics.report.gate import misses_in
 from streammetrics.report.query import Query
@@ -138,7 +140,7 @@ def evaluate(
     time_format: str | None = None,
     cluster: Hashable = None,
     metric: str | Sequence[str] = (),
-    threshold: float | None = None,
+    threshold: Threshold = None,
     best: str | None = None,
     min_precision: float | None = None,
     min_recall: float | None = None,
@@ -171,7 +173,7 @@ def evaluate(
         positives: With `total`, in place of `label`, for rows that are grouped by score.
         total: The number of rows in each such group.
         weight: The column of weights.
-        frequency_weights: Declares them to be repeat counts, so that intervals apply.
+        frequency_weights: Declares them to be repeat counts, each worth as many rows.
         labels: A second table, which holds `label`.
         id: The columns that join the two; ``"a=b"`` where their names differ.
         default_label: The label of predictions that the second table lacks.
@@ -183,7 +185,7 @@ def evaluate(
         time_format: As for `strptime`, where the times are ambiguous.
         cluster: A column, such as the user, whose rows are not independent.
         metric: Named read-outs to add, each with its interval.
-        threshold: Where rates are read.
+        threshold: Where rates are read. For multilabel, also a dict or a Series by label.
         best: A rate, such as "f1", whose best threshold to find.
         min_precision: A floor for that search.
         min_recall: Another.
@@ -227,6 +229,12 @@ def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Request, Que
     blank = request.blank(multilabel=not request.classes and query.threshold is not None)
     for warning in query.check(blank, request.models, [s for s, given in scopes.items() if given]):
         warn(warning)
+    if isinstance(query.threshold, list | dict) and (
+        len(request.label) > 1 or not request.per_class
+    ):
+        by_column(
+            query.threshold, Multilabel(tuple(request.label)) if request.per_class else Binary()
+        )
     request.thresholds = query.thresholds(request.from_logits)
     return request, query
 

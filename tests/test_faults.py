@@ -135,9 +135,9 @@ def test_a_cache_of_another_version_is_not_used(tmp_path):
         m.update(np.ones(2), np.ones(2), sample_weight=np.array([1.0, 5.0]))
         print(m.count)
     """
-    source, there = (install / "limits.py").read_text(), {"PYTHONPATH": str(install.parent)}
+    source, there = (install / "runtime/limits.py").read_text(), {"PYTHONPATH": str(install.parent)}
     for most, counted in [("1e250", "2"), ("2.0", "1")]:
-        (install / "limits.py").write_text(source.replace("1e250", most))
+        (install / "runtime/limits.py").write_text(source.replace("1e250", most))
         assert python(code, PYTHONSAFEPATH="1", **there).strip() == counted
 
 

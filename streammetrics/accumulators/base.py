@@ -3,24 +3,26 @@
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
-from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, like, settings_of
 from streammetrics.accumulators.summary import Summary
 from streammetrics.inputs.settings import Settings
-from streammetrics.readouts import catalog, intervals, naming
+from streammetrics.inputs.thresholds import Threshold
+from streammetrics.readouts import catalog, naming
 from streammetrics.readouts.class_readings import reading_of
-from streammetrics.readouts.confusion import Amount
+from streammetrics.readouts.confusion import Amount, Confusion
+from streammetrics.readouts.figure import Figure
+from streammetrics.readouts.intervals import Interval
 from streammetrics.readouts.reading import Average, PerClass, Reading
 from streammetrics.runtime.aliases import Labels, Numbers
 from streammetrics.stores.tally import Tally
 
 _Accumulator = TypeVar("_Accumulator", bound="Accumulator")
 _Result = TypeVar("_Result")
+_MAIN_RATES = ("recall", "precision", "fpr")
 
 # A read-out's name, or a function of the accumulator, whichever kind that is.
 Statistic = str | Callable[[Any], PerClass]
@@ -53,8 +55,39 @@ class Metrics(Accumulator):
     def summary(self) -> Summary:
         """Return a readable table. Notebooks show it as HTML."""
 
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+    def bounds(self, name: str) -> tuple[PerClass, PerClass]:
+        """(low, high), which contain the read-out `name` of the unbinned scores.
+
+        They have no width while `is_exact`. With ``@average=none``, each is an array.
+
+        >>> from streammetrics import BinaryMetrics, Bins
+        >>> m = BinaryMetrics(bins=Bins.uniform(2))
+        >>> m.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+        >>> [round(end, 2) for end in m.bounds("recall@threshold=0.3")]
+        [0.5, 1.0]
+        """
+        readout = naming.named(name, settings_of(self).task.form)
+        return look(self, lambda reading: Figure(readout, reading).bounds)
+
+    def interval(self, name: str, level: float = 0.95) -> Interval:
+        """(low, high): a confidence interval for a read-out of independent rows.
+
+        It reaches beyond the `bounds`, and the same counts always give the same one.
+
+        Args:
+            name: Any read-out. With ``@average=none``, each end is an array.
+            level: The share of such intervals that should hold the true value.
+
+        >>> from streammetrics import BinaryMetrics
+        >>> m = BinaryMetrics.from_counts([0.1, 0.9], positives=[232, 168], negatives=[500, 100])
+        >>> [round(end, 3) for end in m.interval("recall")]
+        [0.372, 0.469]
+        """
+        return figure_of(self, name).interval(level)
+
+    def _repr_html_(self) -> str | None:
+        has_default_threshold = settings_of(self).column_thresholds != ()
+        return self.summary()._repr_html_() if has_default_threshold else None
 
 
 def tally_of(accumulator: Accumulator) -> Tally:
@@ -65,7 +98,7 @@ def tally_of(accumulator: Accumulator) -> Tally:
 def look(
     accumulator: Accumulator,
     at: Callable[[Any], _Result],
-    threshold: ArrayLike | None = None,
+    threshold: Threshold = None,
     average: Average = "macro",
 ) -> _Result:
     """Apply a function to the task's kind of `Reading`, which it must not keep."""
@@ -74,51 +107,57 @@ def look(
         return at(reading_of(holder.lent(), threshold, average))
 
 
+def figure_of(accumulator: Accumulator, name: str) -> Figure:
+    """It is of a copy, so updates need not wait for its draws."""
+    tally = tally_of(accumulator)
+    return Figure(naming.named(name, tally.settings.task.form), reading_of(tally))
+
+
 def computed(
-    accumulator: Accumulator, names: Iterable[str] | None, threshold: float | None = None
+    accumulator: Accumulator, names: Iterable[str] | None, threshold: Threshold = None
 ) -> dict[str, Amount]:
     if names is None:
         names = catalog.names_for(settings_of(accumulator).task.form, "headline")
     wanted = [names] if isinstance(names, str) else list(names)
-    chosen = None if threshold is None else float(threshold)
-    return look(accumulator, lambda reading: naming.values(reading, wanted), chosen)
+    return look(accumulator, lambda reading: naming.values(reading, wanted), threshold)
 
 
-def evaluated(accumulator: Accumulator, statistic: Statistic) -> PerClass:
-    """Evaluate a function of an accumulator, or a read-out by name."""
+def evaluated(accumulator: Accumulator, statistic: Statistic, **given: object) -> PerClass:
+    """Evaluate a function of an accumulator, or a read-out by name with these arguments."""
     if callable(statistic):
         return statistic(accumulator)
-    return look(accumulator, naming.named(statistic, holder_of(accumulator).task.form).of)
+    readout = naming.named(statistic, holder_of(accumulator).task.form)
+    return look(accumulator, (readout._replace(given=given) if given else readout).of)
 
 
-def read(accumulator: Accumulator, statistic: Statistic) -> float:
+def read(accumulator: Accumulator, statistic: Statistic, **given: object) -> float:
     """As `evaluated`, where one number is needed."""
-    value = evaluated(accumulator, statistic)
+    value = evaluated(accumulator, statistic, **given)
     if getattr(value, "size", 1) != 1 and isinstance(value, np.ndarray):
         raise ValueError(f"{statistic!r} gives a value per class, and one number is needed here")
     return float(value)
 
 
-def sample_of(accumulator: _Accumulator, level: float) -> _Accumulator:
-    """Return a copy to take an interval of, or say why there can be none."""
-    intervals.check_level(level)
-    sample = accumulator.copy()
-    if reason := look(sample, Reading.why_not_a_sample):
-        raise ValueError(f"intervals need counts of independent rows, but {reason}")
-    return sample
-
-
-def bootstrapped(
-    sample: Accumulator, draws: Iterable[Tally], statistic: Statistic, level: float, resamples: int
-) -> intervals.Interval:
-    if resamples < 2:
-        raise ValueError(f"resamples must be at least 2; got {resamples!r}")
-    read(sample, statistic)  # An unknown name fails even with no rows; wide bounds warn once.
-    values = [read(quiet(sample, tally), statistic) for tally in islice(draws, resamples)]
-    return intervals.percentiles(np.array(values), level)
+def confusion_of(reading: Reading) -> Confusion:
+    """The counts to hand out: a rate that binning leaves open is NaN there too, with a warning."""
+    point = reading.confusion
+    if not np.any(point.uncertain):
+        return point
+    figures = [Figure(catalog.CATALOG[name], reading.but(average=None)) for name in _MAIN_RATES]
+    max(figures, key=lambda each: np.nan_to_num(each.bounds[1] - each.bounds[0]).max()).reported()
+    return dataclasses.replace(point, uncertain_positives=reading.uncertain_positives)
 
 
 def quiet(model: _Accumulator, tally: Tally | None = None) -> _Accumulator:
     """Return a copy that gives no `BinningWarning`, for a caller that reports the bounds itself."""
     tally = tally or tally_of(model)
-    return like(model, tally.retuned(dataclasses.replace(tally.settings, bins_chosen=True)))
+    return like(model, tally.retuned(dataclasses.replace(tally.settings, quiet=True), tally.layout))
+
+
+def declaring(template: _Accumulator, statistic: Statistic) -> _Accumulator:
+    """Return an empty accumulator on which any threshold that a read-out names stays exact."""
+    settings = settings_of(template)
+    if not callable(statistic):
+        naming.named(statistic, settings.task.form)
+        settings = settings.declaring(naming.thresholds_in([statistic]))
+    return like(template, Tally.empty(settings))

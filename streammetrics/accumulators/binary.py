@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 
 import numpy as np
 
@@ -10,39 +10,34 @@ from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import (
     Metrics,
     Statistic,
-    bootstrapped,
     computed,
+    confusion_of,
+    figure_of,
     look,
     read,
-    sample_of,
     tally_of,
 )
 from streammetrics.accumulators.grouped import tally_from_counts
 from streammetrics.accumulators.mergeable import add_batch, holder_of, like, lined_up, settings_of
+from streammetrics.accumulators.resampling import bootstrapped
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import as_array
+from streammetrics.inputs.batch import in_order_of_names
 from streammetrics.inputs.binary_arrays import for_kernels
-from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
+from streammetrics.inputs.keywords import checked_keywords
+from streammetrics.inputs.settings import OnInvalid, configure
 from streammetrics.inputs.tasks import Binary
+from streammetrics.inputs.thresholds import Thresholds
 from streammetrics.readouts import calibration, catalog, curves, intervals, operating
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.readouts.reading import Reading
-from streammetrics.runtime.aliases import Array, Labels, Numbers
-from streammetrics.stores.store import Store
-from streammetrics.stores.tally import Tally
+from streammetrics.readouts.weights import counts_rows
+from streammetrics.runtime.aliases import Labels, Numbers
 
 _Result = TypeVar("_Result")
 _UNINDEXED: set[type] = set()  # Learnt, since looking for an index would slow every small batch.
-
-
-def _check_slips(said: ambiguity.Said, labels: Array, scores: Array, *given: object) -> None:
-    ambiguity.check_indexes(said, *given)
-    if not hasattr(given[0], "iloc"):
-        _UNINDEXED.add(type(given[0]))
-    if labels.ndim > 1 and scores.dtype.kind in "fV":
-        ambiguity.check_class_columns(said, labels, scores)
 
 
 class BinaryMetrics(Metrics, stored_as="binary"):
@@ -59,7 +54,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         ignore_label: Rows with this label are left out.
         from_logits: Makes the default threshold 0, and calibration apply the sigmoid.
         lower_is_better: Flags ``score <= threshold`` instead, for distances or p-values.
-        frequency_weights: Declares weights to be repeat counts, so that intervals apply.
+        frequency_weights: Declares weights to be repeat counts, each worth as many rows.
         on_invalid: ``"raise"`` refuses a batch with a bad row; ``"skip"`` counts it in `skipped`.
 
     >>> m = BinaryMetrics()
@@ -68,6 +63,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
     (0.75, 0.5, True)
     """
 
+    @checked_keywords()
     def __init__(
         self,
         *,
@@ -149,7 +145,12 @@ class BinaryMetrics(Metrics, stored_as="binary"):
             or sample_weight is not None
             or mask is not None
         ):
-            _check_slips(holder.task.said, labels, scores, y_true, y_score, sample_weight, mask)
+            if not hasattr(y_true, "iloc"):
+                _UNINDEXED.add(type(y_true))
+            ambiguity.check_indexes(y_true, y_score, sample_weight, mask)
+            if labels.ndim > 1:
+                scores = in_order_of_names(holder.task, y_true, y_score, scores)
+                ambiguity.check_class_columns(holder.task.settled, labels, scores)
         weights = None if sample_weight is None else as_array(sample_weight, "sample_weight")
         mask = None if mask is None else as_array(mask, "mask")
         arguments = for_kernels(holder.task, labels, scores, weights, mask)
@@ -165,10 +166,6 @@ class BinaryMetrics(Metrics, stored_as="binary"):
             return reading.histogram
 
         return curve(look(self, histogram))
-
-    def _forecasts(self) -> calibration.Forecasts:
-        found: calibration.Forecasts = look(self, lambda r: r.forecasts)
-        return found
 
     @property
     def positives(self) -> float:
@@ -198,11 +195,9 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> m.roc_auc(), m.roc_auc(max_fpr=0.5, standardized=False)
         (0.75, 0.25)
         """
-        readout = catalog.CATALOG["roc_auc"]
-        if max_fpr is not None:
-            area = partial(catalog.roc_auc, max_fpr=max_fpr, standardized=standardized)
-            readout = readout._replace(title="Partial AUC", function=area)
-        return float(look(self, readout.of))
+        if max_fpr is None:
+            return float(look(self, catalog.CATALOG["roc_auc"].of))
+        return read(self, "roc_auc" if standardized else "partial_auc", max_fpr=max_fpr)
 
     def gini(self) -> float:
         """Twice the ROC AUC, less 1.
@@ -243,13 +238,11 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> [round(end, 2) for end in m.roc_auc_bounds()]
         [0.5, 1.0]
         """
-        _, low, high = look(self, lambda r: r.bounded("roc_auc"))
-        return low, high
+        return cast(tuple[float, float], self.bounds("roc_auc"))
 
     def average_precision_bounds(self) -> tuple[float, float]:
         """(low, high), which contain the average precision of the unbinned scores."""
-        _, low, high = look(self, lambda r: r.bounded("average_precision"))
-        return low, high
+        return cast(tuple[float, float], self.bounds("average_precision"))
 
     def roc_curve(self) -> curves.RocCurve:
         """(fpr, tpr, thresholds), from a threshold of +inf downwards.
@@ -294,7 +287,8 @@ class BinaryMetrics(Metrics, stored_as="binary"):
 
         Args:
             threshold: By default the first of `thresholds`, or else 0.5. Unless `is_exact`, one
-                that was not declared is rounded down to the edge of a cell.
+                that was not declared is rounded down to the edge of a cell. A rate that this could
+                move by over 0.05 is NaN, with a warning.
 
         >>> m = BinaryMetrics()
         >>> m.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
@@ -302,8 +296,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> point.tp, point.fp, point.recall
         (2, 1, 1.0)
         """
-        point: Confusion = look(self, lambda r: r.confusion, threshold)
-        return point
+        return look(self, confusion_of, threshold)
 
     def sweep(self) -> Confusion:
         """A Confusion of arrays: one entry per occupied cell, from the highest threshold down.
@@ -321,10 +314,10 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         min_recall: float | None = None,
         max_fpr: float | None = None,
     ) -> Confusion | None:
-        """Find the threshold that maximises a rate under constraints. The highest wins a tie.
+        """Find the threshold with the best rate under constraints. The highest wins a tie.
 
         Args:
-            metric: The name of a rate of `Confusion`, or a function of a `Confusion`.
+            metric: The name of a rate of `Confusion`, or a function of a `Confusion` to maximise.
             min_precision: The least precision that qualifies.
             min_recall: The least recall.
             max_fpr: The largest false positive rate.
@@ -372,29 +365,34 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         if not 0 < prevalence < 1:
             raise ValueError(f"prevalence must be between 0 and 1; got {prevalence!r}")
         tally = tally_of(self)
-        sides = np.concatenate([Reading(tally).totals(side) for side in (0, 1)], dtype=np.float64)
+        sides = tally.totals()[:, 0].astype(np.float64)
+        if counts_rows(tally):  # Once they are rescaled, repeat counts no longer say so.
+            tally = tally.holding(tally.store, squares=sides[:, None])
         wanted = sides.sum() * np.array([1 - prevalence, prevalence])
         return like(
             self, tally.scaled(1 / sides).scaled(wanted) if sides.all() else tally.scaled(0)
         )
 
-    def roc_auc_interval(self, level: float = 0.95, method: str = "delong") -> intervals.Interval:
+    def roc_auc_interval(self, level: float = 0.95, method: str = "score") -> intervals.Interval:
         """(low, high): a confidence interval around `roc_auc()`, for independent rows.
 
         Args:
             level: The share of such intervals that should hold the true value.
-            method: "delong" is the one that papers report, and is too narrow with few positives.
-                "score" holds its level from 5 positives up.
+            method: "score" is that of `interval`, and holds its level from 5 positives up.
+                "delong" is the one that papers report, and is too narrow with few positives.
 
         >>> m = BinaryMetrics.from_counts([0.1, 0.9], positives=[10, 30], negatives=[30, 10])
-        >>> [round(end, 2) for end in m.roc_auc_interval()]
+        >>> [round(end, 2) for end in m.roc_auc_interval(method="delong")]
         [0.65, 0.85]
         """
-        if method not in intervals.METHODS:
-            raise ValueError(f"method must be 'delong' or 'score'; got {method!r}")
-        sample = sample_of(self, level)
-        sample.roc_auc()  # For its warning.
-        return intervals.METHODS[method](look(sample, lambda r: r.auc_sample), level)
+        if method not in ("score", "delong"):
+            raise ValueError(f"method must be 'score' or 'delong'; got {method!r}")
+        intervals.check_level(level)
+        figure = figure_of(self, "roc_auc")
+        figure.reported()  # For its warning.
+        if method == "score":
+            return figure.interval(level)
+        return intervals.delong(figure.reading.auc_sample, level)
 
     def bootstrap(
         self,
@@ -404,11 +402,11 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         *,
         resamples: int = 1000,
     ) -> intervals.Interval:
-        """(low, high): a percentile interval for any figure, for independent rows.
+        """(low, high): as `interval`, but also for a function, and with draws of your choosing.
 
         Args:
             statistic: A read-out's name, or a function of an accumulator that returns a number.
-            level: The share of the resampled values that the interval holds.
+            level: The share of such intervals that should hold the true value.
             seed: Makes the result repeatable.
             resamples: How many times the rows are drawn again.
 
@@ -417,16 +415,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> low < m.confusion().f1 < high
         True
         """
-        sample = sample_of(self, level)
-        tally = tally_of(sample)
-
-        def holding(store: Store) -> Tally:
-            drawn = tally.blank().holding(store)
-            drawn.rows = sum(int(side.sum()) for side in store.cells.counts)
-            return drawn
-
-        draws = map(holding, intervals.resampled(tally.store, np.random.default_rng(seed)))
-        return bootstrapped(sample, draws, statistic, level, resamples)
+        return bootstrapped(self, statistic, level, seed, resamples)
 
     def calibration_curve(
         self, n_bins: int = 10, strategy: str = "uniform"
@@ -446,7 +435,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> m.calibration_curve(n_bins=2).weight.tolist()
         [3.0, 1.0]
         """
-        return calibration.calibration_curve(self._forecasts(), n_bins, strategy)
+        return calibration.calibration_curve(look(self, lambda r: r.forecasts), n_bins, strategy)
 
     def calibration_error(self, n_bins: int = 10, strategy: str = "uniform") -> float:
         """The mean distance of `calibration_curve` from the diagonal, by its groups' weights.
@@ -457,11 +446,11 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> m.calibration_error(), m.calibration_ratio()
         (0.25, 1.5)
         """
-        return calibration.calibration_error(self._forecasts(), n_bins, strategy)
+        return read(self, "calibration_error", n_bins=n_bins, strategy=strategy)
 
     def calibration_ratio(self) -> float:
         """Predicted over observed positives: above 1, the model overestimates."""
-        return calibration.calibration_ratio(self._forecasts())
+        return read(self, "calibration_ratio")
 
     def brier(self) -> float:
         """The mean squared error of the probabilities.
@@ -470,15 +459,15 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         >>> m.brier(), round(m.log_loss(), 3), m.normalized_entropy()
         (0.25, 0.693, 1.0)
         """
-        return calibration.brier(self._forecasts())
+        return read(self, "brier")
 
     def log_loss(self) -> float:
         """The mean negative log-likelihood, in nats."""
-        return calibration.log_loss(self._forecasts())
+        return read(self, "log_loss")
 
     def normalized_entropy(self) -> float:
         """Log loss over that of always predicting the prevalence."""
-        return calibration.normalized_entropy(self._forecasts())
+        return read(self, "normalized_entropy")
 
     def compute(
         self, threshold: float | None = None, *, metrics: Iterable[str] | None = None

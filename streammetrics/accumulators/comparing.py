@@ -1,18 +1,20 @@
 """Whether one model beats another on the same rows."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators.base import Metrics, Statistic, quiet, read, tally_of
+from streammetrics.accumulators.base import Metrics, Statistic, figure_of, quiet, read, tally_of
+from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.segments import Segments
-from streammetrics.readouts import intervals
-from streammetrics.readouts.class_readings import reading_of
+from streammetrics.readouts import intervals, jackknife
+from streammetrics.readouts.jackknife import Estimate
 from streammetrics.stores.tally import Tally
 
 _Model = TypeVar("_Model", bound=Metrics)
+_RESAMPLES = 199
 
 
 class Comparison(NamedTuple):
@@ -55,7 +57,7 @@ def compare(
     if first.keys() != second.keys():
         raise ValueError(f"the buckets differ in their keys; {remedy}")
     for key, bucket in first.items():
-        mine, theirs = (reading_of(tally).totals(1) for tally in (bucket, second[key]))
+        mine, theirs = (tally.totals()[1] for tally in (bucket, second[key]))
         if bucket.rows != second[key].rows or not np.allclose(mine, theirs, rtol=1e-9, atol=0):
             raise ValueError(f"bucket {key!r} differs in its rows or labels; {remedy}")
     totals = a.total(), b.total()
@@ -64,21 +66,22 @@ def compare(
         if first:
             raise ValueError("compare needs at least 2 buckets, and works best with about 100")
         return Comparison(difference, math.nan, math.nan)
-    values = [
-        [
-            read(quiet(total, rest), statistic)
-            for rest in left_out(tally_of(total), [of[k] for k in first])
-        ]
-        for total, of in zip(totals, (first, second), strict=True)
-    ]
-    return Comparison(
-        difference, *intervals.jackknife(difference, np.subtract(values[0], values[1]), level)
+    ours, theirs = (
+        _estimate(total, [buckets[key] for key in first], statistic, level)
+        for total, buckets in zip(totals, (first, second), strict=True)
     )
+    return Comparison(difference, *jackknife.difference(ours, theirs, tally_of(totals[0]), level))
 
 
-def left_out(total: Tally, buckets: Iterable[Tally]) -> Iterator[Tally]:
-    """The total without each of its buckets in turn."""
-    return map(total.less, buckets)
+def _estimate(total: Metrics, buckets: list[Tally], statistic: Statistic, level: float) -> Estimate:
+    tally, independent = tally_of(total), (math.nan, math.nan)
+    if callable(statistic):
+        if isinstance(total, BinaryMetrics):
+            independent = quiet(total).bootstrap(statistic, level, 0, resamples=_RESAMPLES)
+    else:
+        independent = figure_of(total, statistic).sampled(level)
+    rest = jackknife.left_out(tally, buckets, lambda each: read(quiet(total, each), statistic))
+    return Estimate(read(quiet(total), statistic), independent, rest)
 
 
 def _buckets(model: Segments[_Model], argument: str) -> dict[Hashable, Tally]:

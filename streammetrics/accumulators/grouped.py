@@ -3,7 +3,7 @@
 import numpy as np
 
 from streammetrics.binning.ordinals import to_ordinals
-from streammetrics.inputs.ambiguity import check_indexes
+from streammetrics.inputs.ambiguity import check_digits, check_indexes
 from streammetrics.inputs.arrays import as_array, as_floats, as_numbers
 from streammetrics.inputs.settings import Settings
 from streammetrics.runtime.aliases import Array, Numbers
@@ -22,8 +22,9 @@ def _column(values: Numbers, argument: str) -> Array:
 def tally_from_counts(
     settings: Settings, scores: Numbers, positives: Numbers, negatives: Numbers
 ) -> Tally:
-    check_indexes(settings.task.said, scores, positives, negatives)
-    values = as_floats(_column(scores, "scores"))
+    check_indexes(scores, positives, negatives)
+    check_digits(given := _column(scores, "scores"), "scores")
+    values = as_floats(given)
     sides = {
         "negatives": _column(negatives, "negatives"),
         "positives": _column(positives, "positives"),

@@ -195,10 +195,10 @@ class Mergeable(Stored):
         _check_kind(self, other)
         loaded, holder, mine = state_of(other), self._holder, state_of(self.empty())
         mine.shared_settings(loaded)
-        edges, thresholds = loaded.settings.edges, loaded.settings.thresholds
-        loaded = loaded.retuned(
-            dataclasses.replace(mine.settings, edges=edges, thresholds=thresholds)
-        )
+        taken = {
+            k: getattr(loaded.settings, k) for k in ("edges", "thresholds", "column_thresholds")
+        }
+        loaded = loaded.retuned(dataclasses.replace(mine.settings, **taken))
         origins = Origins(loaded.rows, foreign=loaded, life=object())
         holder.replace(lambda _: loaded, partial(setattr, holder, "origins", origins))
 

@@ -1,31 +1,27 @@
 """Metrics for rows that each belong to one of several classes."""
 
-import dataclasses
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Unpack
 
 import numpy as np
 
 from streammetrics.accumulators.base import (
     Statistic,
-    bootstrapped,
     computed,
     look,
     read,
-    sample_of,
-    tally_of,
 )
-from streammetrics.accumulators.mergeable import like, settings_of
+from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics, averaged
+from streammetrics.accumulators.resampling import bootstrapped
+from streammetrics.inputs.keywords import checked_keywords
 from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.settings import Options, configure
 from streammetrics.inputs.tasks import Columns
-from streammetrics.readouts import calibration, intervals, naming
+from streammetrics.readouts import intervals
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.reading import Average, PerClass
 from streammetrics.runtime.aliases import Array, Ints
-from streammetrics.stores.cells import Cells
-from streammetrics.stores.tally import Tally
 
 _MOST_MATRIX_CLASSES = 1 << 14
 
@@ -47,6 +43,7 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
     (('cat', 'dog', 'fox'), 0.5, 1.0)
     """
 
+    @checked_keywords(Options)
     def __init__(
         self, classes: Columns, *, curves: bool = True, **options: Unpack[Options]
     ) -> None:
@@ -90,7 +87,7 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
 
     def accuracy(self, top_k: int = 1) -> float:
         """The share of rows whose class is among the `top_k` scores. The first of a tie leads."""
-        return float(look(self, lambda r: r.accuracy(top_k)))
+        return read(self, "accuracy", top_k=top_k)
 
     def precision(self, average: Average = "macro") -> PerClass:
         """TP / (TP + FP). Averages leave out classes that are neither present nor predicted.
@@ -134,7 +131,7 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
         Args:
             weights: "linear" or "quadratic" weighs a miss by its distance in `classes`.
         """
-        return float(look(self, lambda r: r.rate("kappa", weights=weights)))
+        return read(self, "kappa", weights=weights)
 
     def balanced_accuracy(self) -> float:
         """The mean recall of the classes that occur."""
@@ -159,8 +156,7 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
 
         `n_bins` and `strategy` are as for `BinaryMetrics.calibration_curve`.
         """
-        groups = {"n_bins": n_bins, "strategy": strategy}
-        return float(look(self, lambda r: r.calibration(calibration.calibration_error, **groups)))
+        return read(self, "calibration_error", n_bins=n_bins, strategy=strategy)
 
     def bootstrap(
         self,
@@ -170,11 +166,11 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
         *,
         resamples: int = 1000,
     ) -> intervals.Interval:
-        """(low, high): a percentile interval for a read-out of the confusion matrix or ranks.
+        """(low, high): as `interval`, but also for a function of the confusion matrix or ranks.
 
         Args:
             statistic: A read-out's name, or a function of an accumulator that returns a number.
-            level: The share of the resampled values that the interval holds.
+            level: The share of such intervals that should hold the true value.
             seed: Makes the result repeatable.
             resamples: How many times the rows are drawn again.
 
@@ -184,12 +180,7 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
         >>> low < m.accuracy() < high
         True
         """
-        tally = tally_of(sample_of(self, level))
-        if isinstance(statistic, str):
-            readout = naming.named(statistic, tally.settings.task.form)
-            statistic = lambda metrics: look(metrics, readout.of)  # noqa: E731
-        matrix, draws = resampled_matrices(tally, np.random.default_rng(seed))
-        return bootstrapped(like(self, matrix), draws, statistic, level, resamples)
+        return bootstrapped(self, statistic, level, seed, resamples)
 
     def compute(self, *, metrics: Iterable[str] | None = None) -> dict[str, Amount]:
         """Return accuracy and the macro averages, or the named ones, as a dict of plain numbers.
@@ -203,24 +194,6 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
         {'accuracy': 0.5, 'accuracy@top_k=2': 1.0}
         """
         return computed(self, metrics)
-
-
-def resampled_matrices(
-    tally: Tally, generator: "np.random.Generator"
-) -> tuple[Tally, Iterator[Tally]]:
-    """Return the tally and its draws without curves, since those are not resampled."""
-    task = tally.settings.task
-    blank = Tally.empty(
-        dataclasses.replace(tally.settings, task=dataclasses.replace(task, curves=False))
-    )
-
-    def holding(outcomes: Cells) -> Tally:
-        drawn = blank.holding(blank.store, outcomes)
-        drawn.rows = round(outcomes.counts[0][outcomes.keys >= task.width].sum().item())
-        return drawn
-
-    draws = intervals.resampled_outcomes(tally.outcomes, task.width, generator)
-    return holding(tally.outcomes), map(holding, draws)
 
 
 def pairs_of(metrics: MulticlassMetrics) -> tuple[Ints, Ints, Array]:

@@ -3,13 +3,13 @@
 from collections.abc import Hashable, Iterable
 from typing import Unpack
 
-from numpy.typing import ArrayLike
-
-from streammetrics.accumulators.base import computed, look
+from streammetrics.accumulators.base import computed, confusion_of, look
 from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics, averaged
+from streammetrics.inputs.keywords import checked_keywords
 from streammetrics.inputs.settings import Options, configure
 from streammetrics.inputs.tasks import Columns, Multilabel
+from streammetrics.inputs.thresholds import Threshold
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.reading import Average, PerClass
 
@@ -23,7 +23,7 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
         labels: Their names in the order of the columns, or n for 0 to n - 1.
         pos_label: The value that means present. Without it, labels are 0 and 1.
         **options: Those of `BinaryMetrics` less `lower_is_better`, and `class_axis` for labels on
-            another axis than 1.
+            another axis than 1. `thresholds` may be a dict or a Series, with each label's own.
 
     >>> m = MultilabelMetrics(["urgent", "billing"])
     >>> m.update([[1, 0], [0, 1]], [[0.9, 0.1], [0.6, 0.4]])
@@ -31,6 +31,7 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
     (('urgent', 'billing'), [1.0, 0.0])
     """
 
+    @checked_keywords(Options)
     def __init__(
         self,
         labels: Columns,
@@ -45,28 +46,28 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
         """The names, in the order of the columns."""
         return settings_of(self).task.columns or ()
 
-    def confusion(self, threshold: ArrayLike | None = None) -> Confusion:
+    def confusion(self, threshold: Threshold = None) -> Confusion:
         """A Confusion of arrays, one entry per label.
 
         Args:
-            threshold: One value, or one per label. By default the first of `thresholds`, or 0.5.
+            threshold: One value, or one per label: a list, or a dict or a Series by name. By
+                default each label's of `thresholds`, or the first of those, or 0.5.
 
         >>> m = MultilabelMetrics(2)
         >>> m.update([[1, 0], [0, 1]], [[0.9, 0.1], [0.6, 0.4]])
         >>> m.confusion([0.5, 0.25]).fp.tolist(), m.accuracy([0.5, 0.25])
         ([1, 0], 0.75)
         """
-        points: Confusion = look(self, lambda r: r.confusion, threshold)
-        return points
+        return look(self, confusion_of, threshold)
 
-    def accuracy(self, threshold: ArrayLike | None = None) -> float:
+    def accuracy(self, threshold: Threshold = None) -> float:
         """The share of (row, label) decisions that are right: 1 less the Hamming loss.
 
         `threshold` is as for `confusion`.
         """
         return float(averaged(self, "accuracy", "macro", threshold))
 
-    def precision(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
+    def precision(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
         """TP / (TP + FP). Averages leave out labels that are neither present nor predicted.
 
         Args:
@@ -81,25 +82,25 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
         """
         return averaged(self, "precision", average, threshold)
 
-    def recall(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
+    def recall(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
         """TP / (TP + FN), with `average` and `threshold` as for `precision`."""
         return averaged(self, "recall", average, threshold)
 
-    def f1(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
+    def f1(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
         """F1 (Dice), with `average` and `threshold` as for `precision`."""
         return averaged(self, "f1", average, threshold)
 
-    def iou(self, average: Average = "macro", threshold: ArrayLike | None = None) -> PerClass:
+    def iou(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
         """Intersection over union, with `average` and `threshold` as for `precision`."""
         return averaged(self, "iou", average, threshold)
 
     def compute(
-        self, threshold: float | None = None, *, metrics: Iterable[str] | None = None
+        self, threshold: Threshold = None, *, metrics: Iterable[str] | None = None
     ) -> dict[str, Amount]:
         """Return accuracy and the macro averages, or the named ones, as a dict of plain numbers.
 
         Args:
-            threshold: Where rates are read, for all labels.
+            threshold: Where rates are read, as for `confusion`.
             metrics: Names such as "roc_auc" or "f1@average=micro".
 
         >>> m = MultilabelMetrics(2)

@@ -3,13 +3,14 @@
 from collections.abc import Hashable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import Accumulator, Metrics, look
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import add_batch, like, lined_up, settings_of
+from streammetrics.inputs.thresholds import Threshold
 from streammetrics.readouts.catalog import CATALOG
+from streammetrics.readouts.figure import Figure
 from streammetrics.readouts.reading import Average, PerClass
 from streammetrics.runtime.aliases import Array, Labels, Numbers
 from streammetrics.stores.tally import Tally
@@ -60,8 +61,7 @@ class PerClassMetrics(Metrics):
         return np.asarray(look(self, lambda r: r.totals(0)))
 
     def _bounds(self, name: str, average: Average) -> tuple[PerClass, PerClass]:
-        _, low, high = look(self, lambda r: r.bounded(name), average=average)
-        return low, high
+        return look(self, lambda r: Figure(CATALOG[name], r).bounds, average=average)
 
     def roc_auc(self, average: Average = "macro") -> PerClass:
         """One-against-the-rest AUC. Averages leave out the classes for which it is undefined.
@@ -114,6 +114,6 @@ def column_of(accumulator: Accumulator, name: Hashable) -> Tally:
 
 
 def averaged(
-    metrics: PerClassMetrics, name: str, average: Average, threshold: ArrayLike | None = None
+    metrics: PerClassMetrics, name: str, average: Average, threshold: Threshold = None
 ) -> PerClass:
     return look(metrics, CATALOG[name].of, threshold, average)

@@ -8,7 +8,6 @@ from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.rows import Rows, joined
 from streammetrics.inputs.settings import Settings
 from streammetrics.readouts import ranking
-from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.confusion import ratio
 from streammetrics.runtime.aliases import Floats, Ints
 from streammetrics.stores.cells import Cells, gathered_rows, side_by_side
@@ -21,7 +20,7 @@ WEIGHTS = ("rows", "equal", "positives")
 SIDE_BY_SIDE = ("roc_auc", "average_precision")
 _TALLIES_AT_ONCE = 1000
 
-# Per segment: its value, its rows and its positives.
+# Per segment: its value, and the weight of its rows and of its positives.
 Figures = tuple[Floats, Floats, Floats]
 
 
@@ -33,7 +32,10 @@ def mean_of(figures: list[Figures], weights: str) -> float:
 
 
 def one_by_one(tallies: list[Tally], read: Callable[[Tally], float]) -> Figures:
-    found = [(read(tally), tally.rows, reading_of(tally).totals(1).sum()) for tally in tallies]
+    sides = (tally.totals() for tally in tallies)
+    found = [
+        (read(t), s.sum(axis=0).max(), s[1].sum()) for t, s in zip(tallies, sides, strict=True)
+    ]
     values, rows, positives = np.array(found, np.float64).reshape(-1, 3).T
     return values, rows, positives
 
@@ -43,10 +45,10 @@ def _cells(rows: Rows, columns: Ints, width: int) -> Cells:
     return gathered_rows(width, columns, to_ordinals(rows.scores[:, 0]), rows.sides[:, 0], weights)
 
 
-def _figures(name: str, settings: Settings, cells: Cells, rows: Ints) -> Figures:
+def _figures(name: str, settings: Settings, cells: Cells) -> Figures:
     store = Store(settings.layout._replace(width=cells.width), 0, cells)
     found = ranking.ranking(store, settings.task.sign)
-    return getattr(found, name).value, rows.astype(np.float64), found.positives
+    return getattr(found, name).value, found.negatives + found.positives, found.positives
 
 
 def of_buffered(name: str, parts: Segmented, rows: Rows) -> Figures | None:
@@ -57,7 +59,7 @@ def of_buffered(name: str, parts: Segmented, rows: Rows) -> Figures | None:
         return None
     if not 0 < sizes.max(initial=0) <= parts.settings.layout.budget:
         return None
-    return _figures(name, parts.settings, _cells(rows, rows.keys, len(sizes)), sizes)
+    return _figures(name, parts.settings, _cells(rows, rows.keys, len(sizes)))
 
 
 def of_exact(name: str, tallies: list[Tally]) -> Iterator[Figures]:
@@ -69,4 +71,4 @@ def of_exact(name: str, tallies: list[Tally]) -> Iterator[Figures]:
         if parts := [rows for some in waiting for rows in some]:
             sizes = [sum(len(rows.scores) for rows in some) for some in waiting]
             cells += _cells(joined(parts), np.repeat(np.arange(len(sizes)), sizes), len(sizes))
-        yield _figures(name, group[0].settings, cells, np.array([tally.rows for tally in group]))
+        yield _figures(name, group[0].settings, cells)

@@ -29,9 +29,9 @@ _Part = TypeVar("_Part", bound=Mergeable)
 class Segments(Mergeable, Generic[_Part], stored_as="segments"):
     """An accumulator, Window or Decay per key. Each holds only the cells that it occupies.
 
-    A null key is the segment None. Keys after the first `max_segments` fold into `overflow`, so
-    the total stays exact; a key whose window has emptied gives up its place to a new one. Reads
-    return copies.
+    A null key is the segment None. Keys after the first `max_segments` fold into `overflow`, with
+    a warning, so the total stays exact. A key whose window has emptied gives up its place to a new
+    one. Reads return copies.
 
     Args:
         template: The accumulator, Window or Decay whose settings to use.
@@ -103,7 +103,7 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
         single = sample_weight is None and mask is None and is_plain(key, names)
         if not (single and took_one(self, y_true, y_score, time, key)):
             batch = lined_up(self, y_true, y_score, sample_weight, mask, time)
-            check_indexes(holder_of(self).task.said, y_true, y_score, key, time)
+            check_indexes(y_true, y_score, key, time)
             batch.set_keys(key, names)
             add_batch(self, batch)
 
@@ -159,7 +159,7 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
 
         Args:
             statistic: A read-out's name, or a function of an accumulator that returns a number.
-            weights: Each segment weighs as its "rows", as its "positives", or "equal".
+            weights: Each segment weighs as its "rows" or its "positives" do, or "equal".
 
         >>> from streammetrics import BinaryMetrics
         >>> g = Segments(BinaryMetrics())

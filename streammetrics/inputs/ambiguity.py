@@ -1,31 +1,24 @@
-"""Input that can be counted but is probably not what was meant, and advice for what cannot."""
+"""Refusing input that could be counted in more ways than one, with the remedy."""
 
 import math
 from collections.abc import Hashable
 
 import numpy as np
 
-from streammetrics.inputs.arrays import Foreign, as_floats
+from streammetrics.inputs.arrays import LOST_DIGITS, Foreign, as_floats, loses_digits
 from streammetrics.inputs.names import brief, is_missing
-from streammetrics.runtime.aliases import Array
-from streammetrics.runtime.warn import warn_caller
+from streammetrics.runtime.aliases import Array, Bools
 
 _ROWS_LOOKED_AT = 1000
 _ROWS_BEYOND_CHANCE = 8
 _PADDING = (-100, 255)
 
-
-class Said(set[str]):
-    """The slips that an accumulator has already warned of."""
-
-    def once(self, slip: str, message: str) -> None:
-        if slip not in self:
-            warn_caller(message, UserWarning)  # As an error, it refuses the batch every time.
-            self.add(slip)
+# The doubts that an earlier batch has put to rest, so that no later one is refused by chance.
+Settled = set[str]
 
 
-def check_indexes(said: Said, *arguments: Foreign) -> None:
-    """Rows pair by position, which is wrong for pandas objects that hold them in other orders."""
+def check_indexes(*arguments: Foreign) -> None:
+    """Pandas objects may pair by position, as after a shuffle, or by id, as after a sort."""
     indexes = [value.index for value in arguments if hasattr(value, "iloc")]
     for index in indexes[1:]:
         if (
@@ -34,21 +27,20 @@ def check_indexes(said: Said, *arguments: Foreign) -> None:
             and index.isin(indexes[0]).all()
             and indexes[0].isin(index).all()
         ):
-            said.once(
-                "index",
-                "the arguments' pandas indexes hold the same ids in another order, and rows are "
-                "paired by position. To pair them by id, pass y_score.loc[y_true.index], and "
-                "likewise the others; to keep the positions, pass .to_numpy()",
+            raise ValueError(
+                "the arguments' pandas indexes hold the same ids in another order. To pair the "
+                "rows by id, pass y_score.loc[y_true.index], and likewise the others; to pair "
+                "them by position, pass .to_numpy()"
             )
 
 
-def check_names(said: Said, labels: tuple[Hashable, ...], scores: tuple[Hashable, ...]) -> None:
-    if labels != scores and set(labels) == set(scores) and all(isinstance(n, str) for n in labels):
-        said.once(
-            "columns",
-            f"y_true has the columns {brief(labels)} and y_score {brief(scores)}, and they are "
-            "paired by position. To pair them by name, pass y_score[list(y_true.columns)]",
-        )
+def check_digits(scores: Array, argument: str, kept: Bools | None = None) -> None:
+    """Scores are kept as float64, in which neighbouring integers beyond 2**53 would tie."""
+    if loses_digits(scores):
+        with np.errstate(invalid="ignore"):
+            changed = scores.astype(np.float64).astype(scores.dtype) != scores
+        if (changed if kept is None else changed & kept).any():
+            raise ValueError(LOST_DIGITS.format(argument))
 
 
 def _sums_to_one(scores: Array, axis: int) -> bool:
@@ -78,23 +70,24 @@ def is_one_hot(labels: Array, axis: int, padded: bool = False) -> bool:
     return bool(only_ones and ones.mean() >= (0.5 if padded else 1))
 
 
-def check_class_columns(said: Said, labels: Array, scores: Array) -> None:
+def check_class_columns(settled: Settled, labels: Array, scores: Array) -> None:
     """Binary metrics take each element as a row, so a column per class counts each row twice."""
-    if labels.shape != scores.shape or "one-hot" in said or not labels.size:
+    if labels.shape != scores.shape or "one-hot" in settled or not labels.size:
         return
     axes = [a for a in {1, labels.ndim - 1} if labels.shape[a] > 1 and is_one_hot(labels, a)]
     if not axes:
-        said.add("one-hot")  # One batch that is not shows that no later one is but by chance.
+        settled.add("one-hot")
     for axis in axes:
         classes, rows = labels.shape[axis], labels.size // labels.shape[axis]
-        if rows >= _ROWS_BEYOND_CHANCE or (rows > 1 and _sums_to_one(_head(scores), axis)):
+        if rows >= _ROWS_BEYOND_CHANCE or (
+            rows > 1 and scores.dtype.kind in "fV" and _sums_to_one(_head(scores), axis)
+        ):
             second = "[:, 1]" if axis == 1 else "[..., 1]"
             advice = "Use MulticlassMetrics"
             if classes == 2:
                 advice = f"Pass y_true{second} and {two_column_remedy(scores, axis)}"
-            said.once(
-                "one-hot",
-                f"y_true looks one-hot, with {classes} classes, but each of its elements is "
+            raise ValueError(
+                f"y_true looks one-hot, with {classes} classes, but each of its elements would be "
                 f"counted as a row. {advice}; or, if the elements are rows, pass both through "
                 ".ravel()",
             )
@@ -106,16 +99,15 @@ def two_column_remedy(scores: Array, axis: int = 1) -> str:
     return second if _sums_to_one(_head(scores), axis) else f"{second} - {first}"
 
 
-def check_second_column(said: Said, scores: Array) -> None:
+def check_second_column(scores: Array) -> None:
     """The second of two columns must rank the rows as their difference does."""
     if scores.dtype.kind == "f":
         sums = scores[:_ROWS_LOOKED_AT].sum(axis=1)
         sums = sums[np.isfinite(sums)]
         if len(sums) and np.ptp(sums) > 0.02:
-            said.once(
-                "vector",
-                "the second of two scores is read, but they look like logits, which only their "
-                "difference ranks. Pass that difference as one column",
+            raise ValueError(
+                "each row's two scores look like logits, which only their difference ranks. Pass "
+                "that difference as one column or, for the second alone, name it with [1]"
             )
 
 
@@ -124,10 +116,8 @@ def _distinct(labels: Array) -> list[Hashable]:
     return [value for value in dict.fromkeys(values) if not is_missing(value)]
 
 
-def check_positive_label(said: Said, pos_label: Hashable, labels: Array) -> None:
+def check_positive_label(pos_label: Hashable, labels: Array) -> None:
     """Call this if no label is positive, which alone is no slip when positives are rare."""
-    if "pos_label" in said:
-        return
     numbers = labels.dtype.kind in "biuf"
     if numbers and not isinstance(pos_label, str):
         return
@@ -136,10 +126,10 @@ def check_positive_label(said: Said, pos_label: Hashable, labels: Array) -> None
     respelled = any(s == text or (len(s) > 2 and text.startswith(s)) for s in spellings)
     other_kind = all(isinstance(x, str) != isinstance(pos_label, str) for x in seen)
     if respelled or (seen and other_kind):
-        said.once(
-            "pos_label",
-            f"pos_label={pos_label!r} matches none of the labels {brief(seen[:10])}, so all rows "
-            "count as negatives. Give it exactly as the labels have it",
+        raise ValueError(
+            f"pos_label={pos_label!r} matches none of the labels {brief(seen[:10])}. Give it "
+            "exactly as the labels have it or, if these are all negatives, pass y_true == pos_label"
+            " without pos_label"
         )
 
 

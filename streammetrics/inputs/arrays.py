@@ -20,6 +20,10 @@ Shape = tuple[int, ...]
 # NumPy has no bfloat16. This marks its bits, so that they can be widened a chunk at a time.
 _BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 _MANY = 1000
+LOST_DIGITS = (
+    "{} has integers beyond 2**53, which float64 cannot tell apart. Subtract a common offset "
+    "first or, if their last digits do not matter, convert them to float"
+)
 
 
 def as_array(value: Foreign, argument: str) -> Array:
@@ -90,6 +94,13 @@ def as_numbers(array: Array, argument: str) -> Array:
                 f"{argument} must hold real numbers, but position {position} is "
                 f"{type(value).__name__} {value!r:.60}. Convert it to numbers first"
             )
+        elif (
+            isinstance(value, int)
+            and "score" in argument
+            and abs(value) > 2**53
+            and float(value) != value
+        ):
+            raise ValueError(LOST_DIGITS.format(argument))
     return np.array(values, np.float64).reshape(array.shape)
 
 

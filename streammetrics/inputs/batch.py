@@ -91,21 +91,18 @@ def _column_names(frame: object) -> tuple[Hashable, ...] | None:
     return None if found is None else tuple(found)
 
 
-def check_column_order(task: Task, frame: object, argument: str) -> None:
-    if found := _column_names(frame):
-        check_name_order(task, found, argument)
+def in_order_of_names(task: Task, y_true: object, frame: object, array: Array) -> Array:
+    """Put a frame's columns in the order of the task's or, if it has other names, of `y_true`'s."""
+    if not (found := _column_names(frame)) or array.ndim != 2:
+        return array
+    for wanted in (task.columns, _column_names(y_true)):
+        if wanted and len(wanted) == len(found) == len({*found}) and {*wanted} == {*found}:
+            return array if wanted == found else array[:, [found.index(name) for name in wanted]]
+    return array
 
 
-def check_name_order(task: Task, found: tuple[Hashable, ...], argument: str) -> None:
-    if task.columns and found != task.columns and set(found) == set(task.columns):
-        raise ValueError(
-            f"{argument} has its columns in the order {found!r:.200}; select them in the "
-            f"order {task.columns!r:.200}"
-        )
-
-
-def _as_mask(mask: Numbers) -> Array:
-    array = as_numbers(np.ma.filled(as_array(mask, "mask"), False), "mask")
+def _as_mask(mask: Array) -> Array:
+    array = as_numbers(np.ma.filled(mask, False), "mask")
     if array.dtype.kind == "f" and np.isnan(array).any():
         position = np.isnan(array).argmax()
         raise ValueError(f"mask is missing at position {position}; give True or False for each row")
@@ -120,16 +117,16 @@ def line_up(
     mask: Numbers | None,
 ) -> Batch:
     """Check the shapes. A ScoreHistogram has no `y_true`; its rows all count as negatives."""
-    check_column_order(task, y_score, "y_score")
-    check_column_order(task, y_true, "y_true")
-    if (label_names := _column_names(y_true)) and (score_names := _column_names(y_score)):
-        ambiguity.check_names(task.said, label_names, score_names)
-    ambiguity.check_indexes(task.said, y_score, y_true, sample_weight, mask)
-    given_scores = as_array(y_score, "y_score")
+    ambiguity.check_indexes(y_score, y_true, sample_weight, mask)
+
+    def named(value: object, argument: str) -> Array:
+        return in_order_of_names(task, y_true, value, as_array(value, argument))
+
+    given_scores = named(y_score, "y_score")
     if not task.labelled:
         given_labels = np.broadcast_to(False, given_scores.shape)
     else:
-        given_labels = as_array(y_true, "y_true")
+        given_labels = named(y_true, "y_true")
     labels, scores = np.asarray(given_labels), np.asarray(given_scores)
     pair = task.pair
     if task.predicts_classes(labels, scores):
@@ -137,7 +134,7 @@ def line_up(
     else:
         scores = as_numbers(scores, "y_score")
     if task.labelled and not task.columns and labels.ndim > 1:
-        ambiguity.check_class_columns(task.said, labels, scores)
+        ambiguity.check_class_columns(task.settled, labels, scores)
     labels, scores = pair(labels, scores)
     batch = Batch(scores.shape[:-1], labels, scores, None, [])
     if np.ma.is_masked(given_labels) or np.ma.is_masked(given_scores):
@@ -160,9 +157,9 @@ def line_up(
         return batch.per_row(array, argument)
 
     if mask is not None:
-        batch.masks.append(align(_as_mask(mask), "mask"))
+        batch.masks.append(align(_as_mask(named(mask, "mask")), "mask"))
     if sample_weight is not None:
-        weights = as_array(sample_weight, "sample_weight")
+        weights = named(sample_weight, "sample_weight")
         batch.weights = align(as_numbers(np.asarray(weights), "sample_weight"), "sample_weight")
         if np.ma.is_masked(weights):
             batch.masks.append(align(~np.ma.getmaskarray(weights), "sample_weight"))

@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from streammetrics import kernels
-from streammetrics.inputs.arrays import as_floats, if_any, loses_digits
+from streammetrics.inputs.ambiguity import check_digits
+from streammetrics.inputs.arrays import as_floats, if_any
 from streammetrics.inputs.batch import Batch, Block
 from streammetrics.inputs.clock import EARLIEST_TIME
 from streammetrics.inputs.rows import Rows
@@ -119,14 +120,8 @@ def _check(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
     def take(array: Array) -> Array:
         return np.reshape(array[block], (-1, array.shape[-1]))
 
-    task, given, scores = settings.task, take(batch.labels), take(batch.scores)
-    if task.curves and loses_digits(scores):
-        task.said.once(
-            "integers",
-            "y_score has integers beyond 2**53. Scores are kept as float64, in which neighbouring "
-            "ones tie; subtract a common offset first",
-        )
-    scores = as_floats(scores) if task.curves else scores.astype(np.int64)
+    task, given, raw = settings.task, take(batch.labels), take(batch.scores)
+    scores = as_floats(raw) if task.curves else raw.astype(np.int64)
     labels, unknown, ignored = task.decode(given)
     kept = None if ignored is None else ~ignored
     for mask in batch.masks:
@@ -134,6 +129,9 @@ def _check(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
         if not task.by_entry and shown.shape[1] > 1:
             shown = np.all(shown, axis=1, keepdims=True)
         kept = shown if kept is None else kept & shown
+    task.check_positive_label(given, labels, kept)
+    if task.curves:
+        check_digits(raw, task.score_argument, kept)
 
     faults = []
     if unknown is not None:

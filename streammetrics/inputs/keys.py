@@ -51,11 +51,16 @@ def distinct_keys(key: Labels, argument: str) -> Coded:
     return np.asarray(np.array(codes, np.intp)[places]), list(merged)
 
 
+def length_of(key: object) -> int:
+    """In characters. For a tuple it is that of the longest part."""
+    if isinstance(key, tuple):
+        return max(map(length_of, key), default=0)
+    return len(key) if isinstance(key, str | bytes) else 0
+
+
 def check_length(key: object, argument: str = "key") -> None:
     """Each figure of a segment repeats its key, on a page and in every scrape."""
-    parts = key if isinstance(key, tuple) else (key,)
-    length = sum(len(part) if isinstance(part, str | bytes) else len(str(part)) for part in parts)
-    if length > MAX_KEY_LENGTH:
+    if (length := length_of(key)) > MAX_KEY_LENGTH:
         raise ValueError(
             f"{argument} has a value of {length:,} characters, {key!r:.60}...; a segment's name "
             f"may have up to {MAX_KEY_LENGTH:,}. Shorten it, or hash it"

@@ -4,7 +4,6 @@ import dataclasses
 import math
 import sys
 from collections.abc import Hashable, Iterable
-from numbers import Real
 from typing import Literal, TypedDict
 
 import numpy as np
@@ -16,6 +15,7 @@ from streammetrics.inputs import names
 from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.names import brief
 from streammetrics.inputs.tasks import Binary, Columns, Multilabel, Task, Unlabelled
+from streammetrics.inputs.thresholds import Thresholds, by_name, listed
 from streammetrics.runtime.aliases import Json
 from streammetrics.runtime.caching import cached
 from streammetrics.runtime.limits import MAX_CELLS
@@ -24,7 +24,6 @@ TASKS = {task.name: task for task in (Binary, Multiclass, Multilabel, Unlabelled
 _NAMED = ("columns", "pos_label", "ignore_label")
 
 OnInvalid = Literal["raise", "skip"]
-Thresholds = float | Iterable[float]
 
 
 class Options(TypedDict, total=False):
@@ -49,6 +48,9 @@ class Settings:
     on_invalid: str
     exact: bool | None
     bins_chosen: bool  # Then wide bounds are the user's own doing, and give no warning.
+    # Each column's own default threshold. It is empty where a list could have meant that, or not.
+    column_thresholds: tuple[float, ...] | None = None
+    quiet: bool = dataclasses.field(default=False, compare=False)  # The caller shows the bounds.
 
     @cached
     def layout(self) -> Layout:
@@ -58,12 +60,42 @@ class Settings:
     @cached
     def of_top_scores(self) -> "Settings":
         """For the binary problem of whether a multiclass row's top score is right."""
-        own = configure(Binary, exact=self.exact)
-        return dataclasses.replace(own, bins_chosen=True)
+        return configure(Binary, exact=self.exact)
 
     @property
     def default_threshold(self) -> float:
         return self.thresholds[0] if self.thresholds else self.task.default_threshold
+
+    def default_thresholds(self) -> list[float]:
+        """One for each column."""
+        if self.column_thresholds == ():
+            raise ValueError(
+                f"there is no default threshold: {brief(list(self.thresholds))} could be one for "
+                "each label, or the first for all. Give thresholds={label: threshold, ...}, or say "
+                "where to read with threshold="
+            )
+        return list(self.column_thresholds or [self.default_threshold] * self.task.width)
+
+    def declaring(self, thresholds: Iterable[float]) -> "Settings":
+        """Return these settings with further thresholds, and the same default."""
+        if not (new := [t for t in listed(thresholds) if t not in self.thresholds]):
+            return self
+        declared = tuple(dict.fromkeys([self.default_threshold, *self.thresholds, *new]))
+        edges = self.edges.with_cuts(
+            {*self.edges.cuts, *(_cut_for(t, self.task) for t in declared)}
+        )
+        return dataclasses.replace(self, edges=edges, thresholds=declared)
+
+    def of_column(self, position: int) -> "Settings":
+        """For one column against the rest."""
+        own = self.column_thresholds
+        first = own[position : position + 1] if own else ()
+        return dataclasses.replace(
+            self,
+            task=self.task.one_column(),
+            thresholds=tuple(dict.fromkeys([*first, *self.thresholds])),
+            column_thresholds=None if own else own,
+        )
 
     def on_edges(self, edges: Edges) -> "Settings":
         """Return these settings on edges that may lack some thresholds' cuts."""
@@ -93,6 +125,9 @@ class Settings:
             thresholds=tuple(thresholds),
             exact=self.exact if self.exact == other.exact else False,
             bins_chosen=self.bins_chosen and other.bins_chosen,
+            column_thresholds=own
+            if (own := self.column_thresholds) == other.column_thresholds
+            else (),
         )
         return self if shared == self else shared
 
@@ -111,7 +146,10 @@ class Settings:
 
     def equivalent(self, other: "Settings") -> bool:
         """Whether the same rows give the same counts on the grid."""
-        mine, theirs = ((s._must_agree(), s.edges, sorted(s.thresholds)) for s in (self, other))
+        mine, theirs = (
+            (s._must_agree(), s.edges, sorted(s.thresholds), s.column_thresholds or None)
+            for s in (self, other)
+        )
         return mine == theirs
 
     def to_json(self) -> Json:
@@ -123,6 +161,7 @@ class Settings:
             "kind": task.name,
             "bins": edges_to_json(self.edges),
             "thresholds": self.thresholds,
+            "column_thresholds": self.column_thresholds,
             "from_logits": task.from_logits,
             "lower_is_better": task.lower_is_better,
             "curves": task.curves,
@@ -137,12 +176,17 @@ class Settings:
     def from_json(stored: Json) -> "Settings":
         arguments: Json = stored | {field: names.from_json(stored[field]) for field in _NAMED}
         edges, chosen = edges_from_json(arguments.pop("bins")), arguments.pop("bins_chosen")
+        own = arguments.pop("column_thresholds", None)
+        own = None if own is None else tuple(listed(own))
         settings = configure(TASKS[arguments.pop("kind")], bins=Bins(edges), **arguments)
         if settings.edges != edges:
             raise ValueError("it is damaged: a threshold has no edge")
         if stored["exact"] is None and not edges.recipe.grid():
             raise ValueError("it is damaged: only an automatic grid has levels")
-        return dataclasses.replace(settings, exact=stored["exact"], bins_chosen=bool(chosen))
+        if own and not (len(own) == settings.task.width and {*own} <= {*settings.thresholds}):
+            raise ValueError("it is damaged: the labels' thresholds are not among those declared")
+        facts: Json = {"exact": stored["exact"], "bins_chosen": bool(chosen)}
+        return dataclasses.replace(settings, column_thresholds=own, **facts)
 
 
 def mismatch(what: str, mine: object, theirs: object) -> ValueError:
@@ -157,14 +201,6 @@ def _cut_for(threshold: float, task: Task) -> float:
     if task.lower_is_better:
         return min(math.nextafter(-edge_of(-threshold), math.inf), sys.float_info.max)
     return edge_of(threshold)
-
-
-def _thresholds(given: Thresholds) -> tuple[float, ...]:
-    values = given.tolist() if hasattr(given, "tolist") else given
-    values = list(values) if isinstance(values, Iterable) else [values]
-    if not all(isinstance(value, Real) and math.isfinite(value) for value in values):
-        raise ValueError(f"thresholds must be a list of finite numbers; got {brief(given)}")
-    return tuple(dict.fromkeys(float(value) + 0.0 for value in values))
 
 
 def configure(
@@ -195,7 +231,11 @@ def configure(
             f"bins must be a Bins, such as Bins.uniform(1000) or Bins.from_edges([...]); "
             f"got {brief(bins)}"
         )
-    declared, edges = _thresholds(thresholds), edges_of(bins)
+    named = by_name(thresholds, task)
+    given, edges = listed(named or thresholds), edges_of(bins)
+    declared = tuple(dict.fromkeys(given))
+    ambiguous = task.by_entry and len(given) == task.width and len(declared) > 1
+    own = tuple(given) if named else () if ambiguous else None
     usual = [task.default_threshold] * task.lower_is_better  # The grid has it only for >=.
     edges = edges.with_cuts({*edges.cuts, *(_cut_for(t, task) for t in (*declared, *usual))})
     if (cells := 2 * task.width * edges.bins) > MAX_CELLS and curves:
@@ -208,4 +248,4 @@ def configure(
     if not isinstance(exact, bool | np.bool_ | None):
         raise ValueError(f"exact must be True, False or None; got {brief(exact)}")
     exact = None if exact is None and not chosen else bool(exact)
-    return Settings(task, edges, declared, bool(frequency_weights), on_invalid, exact, chosen)
+    return Settings(task, edges, declared, bool(frequency_weights), on_invalid, exact, chosen, own)

@@ -31,7 +31,7 @@ class Task:
     from_logits: bool = False
     lower_is_better: bool = False
     curves: bool = True
-    class_axis: int | None = None  # None is 1, with a warning where the last would fit too.
+    class_axis: int | None = None  # None is 1, unless the last would fit too.
 
     name: ClassVar[str]
     noun: ClassVar[str] = "columns"
@@ -113,8 +113,8 @@ class Task:
             )
 
     @cached
-    def said(self) -> ambiguity.Said:
-        return ambiguity.Said()
+    def settled(self) -> ambiguity.Settled:
+        return set()
 
     @cached
     def width(self) -> int:
@@ -183,12 +183,13 @@ class Task:
     def _check_axis(self, labels: Array, scores: Array) -> None:
         square = scores.ndim > 2 and scores.shape[1] == scores.shape[-1] == self.width
         fits = labels.size == scores.size or squeezed(labels.shape) == squeezed(scores.shape[:-1])
-        if self.class_axis is None and square and fits:
-            self.said.once(
-                "axis",
+        if self.class_axis is None and square and fits and "axis" not in self.settled:
+            raise ValueError(
                 f"y_score has shape {scores.shape}, so its {self.noun} could be on axis 1 or on "
-                "the last. Axis 1 is read. Say which with class_axis=1 or class_axis=-1",
+                "the last. Say which with class_axis=1 or class_axis=-1"
             )
+        if scores.ndim > 2 and scores.shape[1] == self.width != scores.shape[-1]:
+            self.settled.add("axis")
 
     def _expected_shape(self, labels: Array, scores: Array) -> str:
         width, axis = self.width, self.class_axis
@@ -238,10 +239,16 @@ class Task:
             positive = np.equal(labels, 1 if wanted is None else wanted, order="C")
             unknown = (labels != 0) ^ positive if wanted is None else labels != labels
             found = Decoded(positive, if_any(unknown), self.rule.ignored_numbers(labels))
-        if wanted is not None and not found.codes.any():
-            counted = labels if found.ignored is None else labels[~found.ignored]
-            ambiguity.check_positive_label(self.said, wanted, counted)
         return found
+
+    def check_positive_label(self, labels: Array, sides: Array, kept: Array | None) -> None:
+        if self.pos_label is None or "pos_label" in self.settled:
+            return
+        if sides.any():
+            self.settled.add("pos_label")
+        else:
+            counted = labels if kept is None else labels[np.broadcast_to(kept, labels.shape)]
+            ambiguity.check_positive_label(self.pos_label, counted)
 
     def expected_label(self, given: Array) -> str:
         if self.pos_label is None:

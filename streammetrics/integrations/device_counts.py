@@ -50,7 +50,7 @@ def check_shapes(task: Task, *tensors: Tensor | None) -> Batch:
         for t in tensors
     ]
     if task.columns is None:
-        task = dataclasses.replace(task)  # Zeros are no evidence of slips.
+        task = dataclasses.replace(task)  # Zeros must not settle whether labels are one-hot.
     return line_up(task, *stand_ins)  # type: ignore[arg-type]
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from streammetrics.accumulators.base import Metrics, Statistic, read
+from streammetrics.accumulators.base import Metrics, Statistic, declaring, read
 from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.inputs.arrays import Foreign
@@ -63,7 +63,7 @@ class KerasMetric(keras.metrics.Metric):  # type: ignore[misc]
                 f"KerasMetric runs on the JAX and torch back ends, not on {keras.backend.backend()}"
                 ". Set KERAS_BACKEND, or update an accumulator from a callback"
             )
-        settings = settings_of(template)
+        settings = settings_of(declaring(template, readout))
         if settings.task.columns and settings.task.class_axis is None:
             settings = dataclasses.replace(
                 settings, task=dataclasses.replace(settings.task, class_axis=-1)

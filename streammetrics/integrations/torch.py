@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from streammetrics.accumulators.base import Metrics, Statistic, evaluated
+from streammetrics.accumulators.base import Metrics, Statistic, declaring, evaluated
 from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.inputs.settings import mismatch
@@ -18,6 +18,7 @@ with needs_extra("torch"):
     import torchmetrics
     from torch import Tensor, distributed
     from torch.distributed import ProcessGroup
+    from torchmetrics.utilities.plot import plot_single_or_multi_val
 
     from streammetrics.integrations.device_counts import real_on
     from streammetrics.integrations.torch_stream import Stream
@@ -159,22 +160,48 @@ class TorchMetric(torchmetrics.Metric):
                 f"got {template!r:.100}"
             )
         super().__init__(**kwargs)
-        self._template, self._readout = template.empty(), readout
+        self._template, self._readout = declaring(template, readout), readout
         if not callable(readout):
             known = naming.named(readout, settings_of(template).task.form)
             self.__dict__["higher_is_better"] = known.higher_is_better
-        self._defaults["stream"], self._persistent["stream"] = [], False
-        self._token = object()
+        self.add_state("stream", [])
+        self._token, self._is_persistent = object(), False
+        self._unwrap()
         self.reset()
 
-    def _wrap_update(self, update: Callable[..., object]) -> Callable[..., object]:
-        return update  # The inherited wrapper costs more than the update itself.
+    def _unwrap(self) -> None:
+        """Metric wraps `update`, which would double its time, and `compute`, whose cached value on
+        one rank would leave the others waiting."""
+        for name in ("update", "compute"):
+            vars(self).pop(name, None)
 
-    def _wrap_compute(self, compute: Callable[..., object]) -> Callable[..., object]:
-        return compute  # A cached value on one rank would leave the others waiting.
+    def __setstate__(self, state: dict[str, object]) -> None:
+        stored = cast(dict[str, bool], state.get("_persistent", {}))  # As formats 1 and 2 have it.
+        super().__setstate__({"_is_persistent": stored.get("stream", False)} | state)
+        self._unwrap()
+
+    def persistent(self, mode: bool = False) -> None:
+        """Set by `mode` whether `state_dict` holds this rank's rows."""
+        self._is_persistent = mode
+
+    @property
+    def update_count(self) -> int:
+        """The number of batches since the last reset.
+
+        >>> from streammetrics import BinaryMetrics
+        >>> auc = TorchMetric(BinaryMetrics())
+        >>> auc.update_count, auc.update_called
+        (0, False)
+        """
+        return self.stream.batches
+
+    @property
+    def update_called(self) -> bool:
+        """Whether there has been any."""
+        return self.stream.batches > 0
 
     def _note_update(self) -> None:
-        self.__dict__["_update_count"] += 1
+        self.stream.batches += 1
         self.stream.owner = self.stream.owner or self._token
 
     def update(
@@ -225,10 +252,10 @@ class TorchMetric(torchmetrics.Metric):
         value = self._value(
             all_reduce(batch, self.process_group) if self.dist_sync_on_step else batch
         )
-        self._note_update()
-        if self.stream.owner is self._token:  # A collection calls every member that shares it.
+        if self.stream.owner in (None, self._token):  # A collection calls all that share it.
+            self._note_update()
             self.stream.host.update(target, preds, sample_weight=sample_weight, mask=mask)
-        self._forward_cache = value  # type: ignore[assignment]
+        self._forward_cache = value  # type: ignore[assignment]  # Lightning logs this.
         return value
 
     @property
@@ -242,7 +269,7 @@ class TorchMetric(torchmetrics.Metric):
 
     def compute(self) -> Tensor:
         """The read-out over every rank's rows. Every rank must call it."""
-        return self._value(self.reduced() if self._to_sync else self.local)
+        return self._value(self.reduced() if self.sync_on_compute else self.local)
 
     def _value(self, metrics: Metrics) -> Tensor:
         value = evaluated(metrics, self._readout)
@@ -262,7 +289,10 @@ class TorchMetric(torchmetrics.Metric):
         >>> epochs = [torch.tensor(0.7), torch.tensor(0.8)]
         >>> figure, ax = TorchMetric(BinaryMetrics()).plot(epochs, Figure().subplots())
         """
-        return self._plot(val, ax)
+        shown = self.compute() if val is None else val
+        return plot_single_or_multi_val(
+            shown, ax=ax, higher_is_better=self.higher_is_better, name=type(self).__name__
+        )
 
     def merge_state(self, incoming_state: "TorchMetric") -> None:  # type: ignore[override]
         """Add the rows of `incoming_state`, another TorchMetric.
@@ -280,7 +310,7 @@ class TorchMetric(torchmetrics.Metric):
 
     def reset(self) -> None:
         """Forget all rows."""
-        self._update_count, self._forward_cache, self._computed = 0, None, None
+        super().reset()
         self.stream = Stream(self._template.empty())
 
     def _apply(self, fn: Callable[..., object], exclude_state: Sequence[str] = ()) -> Self:
@@ -304,7 +334,7 @@ class TorchMetric(torchmetrics.Metric):
         state = torch.nn.Module.state_dict(
             self, destination=destination, prefix=prefix, keep_vars=keep_vars
         )
-        if self._persistent["stream"]:
+        if self._is_persistent:
             shard = padded(self.stream.gathered().to_bytes(), settings_of(self._template))
             key = prefix + shard_key(_rank() or 0)
             state[key] = torch.frombuffer(bytearray(shard), dtype=torch.uint8)
@@ -320,9 +350,10 @@ class TorchMetric(torchmetrics.Metric):
         for match in found:
             shard = state_dict.pop(match[0]).numpy(force=True).tobytes()
             restored[int(match[1] or first)] = self._template.empty() + from_bytes(shard)
-        if restored:
+        if restored:  # An older checkpoint may lack a threshold, and all ranks must agree.
             self.reset()
+            self.stream = Stream(next(iter(restored.values())).empty())
         # Every rank may load the checkpoint that one wrote, and only that one may keep the rows.
         if own := restored.get(_rank() or 0):
-            self.stream, self._update_count = Stream(own), int(own.count > 0)
+            self.stream = Stream(own)
         torch.nn.Module._load_from_state_dict(self, state_dict, prefix, *arguments)

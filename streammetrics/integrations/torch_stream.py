@@ -44,6 +44,7 @@ class Stream(list[Tensor]):
         self.devices: dict[torch.device, DeviceCounts] = {}
         self.parkings: dict[torch.device, Parking] = {}
         self.owner: object = None
+        self.batches = int(host.count > 0)
         self._good_shapes: list[object] = []
         self._on_grid = _is_on_grid(host)
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy import uint64
 
+from streammetrics.kernels import plain
 from streammetrics.kernels.plain import EXACT_TERMS
 from streammetrics.kernels.policy import inline, kernel, reordered
 from streammetrics.runtime.aliases import Array, Floats, Ints
@@ -12,6 +13,8 @@ from streammetrics.runtime.aliases import Array, Floats, Ints
 _RUN = 32
 
 _Column = tuple[Array, Array, Ints, Floats]
+
+_is_tie, _expected_precisions = inline(plain.is_tie), inline(plain.expected_precisions)
 
 
 @reordered
@@ -73,7 +76,21 @@ def _least_precision_sum(p: float, tp: float, fp: float, whole_rows: bool) -> fl
 
 
 @inline
-def _sum_precisions(column: _Column, whole_rows: bool, with_bounds: bool, out: Array) -> None:
+def _holds_a_tie(column: _Column, places: Ints, units: Floats, at: int) -> bool:
+    negatives, positives, _, _ = column
+    larger = 0.0
+    for other in (at - 1, at + 1):
+        if 0 <= other < len(positives) and (
+            not len(places) or abs(places[other] - places[at]) <= 1
+        ):
+            larger = max(larger, negatives[other] / units[0] + positives[other] / units[1])
+    return _is_tie(negatives[at] / units[0] + positives[at] / units[1], larger)
+
+
+@inline
+def _sum_precisions(
+    column: _Column, whole_rows: bool, with_bounds: bool, places: Ints, units: Floats, out: Array
+) -> None:
     negatives, positives, firsts, gaps = column
     binned = least = most = tp = fp = 0.0
     for run in range(len(firsts) - 1, -1, -1):
@@ -82,10 +99,15 @@ def _sum_precisions(column: _Column, whole_rows: bool, with_bounds: bool, out: A
             p = float(positives[uint64(start + i)])
             n = float(negatives[uint64(start + i)])
             if p:
-                binned += p * ((tp + p) / (tp + p + fp + n))
-            if p and with_bounds:
-                most += p * ((tp + p) / (tp + p + fp))
-                least += _least_precision_sum(p, tp, fp + n, whole_rows)
+                here = p * ((tp + p) / (tp + p + fp + n))
+                if with_bounds:
+                    high = p * ((tp + p) / (tp + p + fp))
+                    low = _least_precision_sum(p, tp, fp + n, whole_rows)
+                    least, most = least + low, most + high
+                    if units[1] and not _holds_a_tie(column, places, units, start + i):
+                        here = _expected_precisions(p, n, tp, fp, min(units[1], p))
+                        here = min(max(here, low), high)
+                binned += here
             tp += p
             fp += n
         fp += gaps[run]
@@ -101,11 +123,16 @@ def ranking_sums(
     scale: float,
     with_precision: bool,
     with_bounds: bool,
+    places: Ints,
+    units: Floats,
 ) -> Floats:
     """Per column, while it is in the cache, nine sums.
 
     Five on counts times `scale`: positive-negative pairs won, tied and lost, positives, negatives.
     Then, if wanted, the positives' summed precision as binned, at least and at most; their number.
+
+    Cells are neighbours if their `places` are, or there are none. `units` is what a negative and a
+    positive weigh in each column, or 0 where every cell is to count as a tie.
     """
     out, whole_rows = np.zeros((len(starts), 9)), positives.dtype.type(0.5) == 0
     most_runs = len(positives) // _RUN + 1
@@ -115,7 +142,8 @@ def ranking_sums(
         column = n, p, firsts[: _find_runs(n, p, firsts, gaps)], gaps
         _count_pairs(column, scale, out[c])
         if with_precision:
-            _sum_precisions(column, whole_rows, with_bounds, out[c, 5:])
+            own = places[starts[c] : stops[c]]
+            _sum_precisions(column, whole_rows, with_bounds, own, units[:, c], out[c, 5:])
     return out
 
 

@@ -1,14 +1,12 @@
 """Traffic that has no labels yet: its scores, their drift, and the metrics to expect."""
 
 import dataclasses
-import math
 from collections.abc import Hashable
-from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators.base import Accumulator, look, tally_of
+from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import (
     add_batch,
@@ -23,12 +21,14 @@ from streammetrics.binning.bins import Bins
 from streammetrics.binning.edges import Edges
 from streammetrics.binning.levels import GRID
 from streammetrics.binning.ordinals import to_ordinals, to_scores
-from streammetrics.inputs.settings import OnInvalid, Thresholds, configure
+from streammetrics.inputs.keywords import checked_keywords
+from streammetrics.inputs.settings import OnInvalid, configure
 from streammetrics.inputs.tasks import Columns, Unlabelled
+from streammetrics.inputs.thresholds import Thresholds
 from streammetrics.readouts.confusion import Amount
-from streammetrics.readouts.drift import Drift, Isotonic, distances, largest_ks, rows_at_least
-from streammetrics.readouts.reading import Reading
-from streammetrics.readouts.warning import warn_if_wide
+from streammetrics.readouts.drift import Drift, Isotonic, distances, largest_ks
+from streammetrics.readouts.warning import warn_of_bounds
+from streammetrics.readouts.weights import effective_rows
 from streammetrics.runtime.aliases import Array, Numbers
 from streammetrics.stores.cells import Cells, aligned, wide
 from streammetrics.stores.dense import DenseStore
@@ -58,6 +58,7 @@ class ScoreHistogram(Accumulator, stored_as="scores"):
     0.5
     """
 
+    @checked_keywords()
     def __init__(
         self,
         columns: Columns | None = None,
@@ -169,29 +170,22 @@ def drift(reference: Accumulator, current: Accumulator) -> Drift:
     (0.25, True)
     """
     found, most = bounded_drift(reference, current)
-    if not (settings_of(reference).bins_chosen and settings_of(current).bins_chosen):
-        warn_if_wide("The drift's KS", found.ks, most, "the two sets of scores")
+    sides = settings_of(reference), settings_of(current)
+    if not all(settings.bins_chosen or settings.quiet for settings in sides):
+        warn_of_bounds("The drift's KS", found.ks, found.ks, most, who="the two sets of scores")
     return found
 
 
-def bounded_drift(
-    reference: Accumulator, current: Accumulator, heaviest: float = math.inf
-) -> tuple[Drift, Amount]:
-    """`drift` without its warning, and the most that `ks` can be for the unbinned scores.
-
-    No row of `current` weighs more than `heaviest`.
-    """
+def bounded_drift(reference: Accumulator, current: Accumulator) -> tuple[Drift, Amount]:
+    """`drift` without its warning, and the most that `ks` can be for the unbinned scores."""
     tally, other, level = _on_shared_edges(reference, current)
     first, second = (each.store.at(level).as_weights() for each in (tally, other))
     if not level:
         first, second = _as_precise_as(first, second), _as_precise_as(second, first)
     sides = aligned(first, second)
     pairs = [[np.add(*cells.column(c).counts) for cells in sides] for c in range(sides[0].width)]
-    sizes = [
-        partial(rows_at_least, heaviest=most) if look(side, Reading.why_not_a_sample) else np.sum
-        for side, most in ((reference, math.inf), (current, heaviest))
-    ]
-    found = [distances(a, b, (sizes[0](a), sizes[1](b))) for a, b in pairs]
+    sizes = zip(*(effective_rows(each, together=True) for each in (tally, other)), strict=True)
+    found = [distances(a, b, rows) for (a, b), rows in zip(pairs, sizes, strict=True)]
     most = [largest_ks(*pair) for pair in pairs] if level else [each.ks for each in found]
     if tally.settings.task.columns:
         p_values = np.array([each.p_value for each in found])

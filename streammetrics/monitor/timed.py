@@ -8,7 +8,6 @@ from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import (
     Mergeable,
     add_batch,
-    holder_of,
     lined_up,
     state_of,
     took_one,
@@ -48,7 +47,7 @@ class Timed(Mergeable, Generic[Template]):
             mask: As for the template.
         """
         if not (sample_weight is None and mask is None and took_one(self, y_true, y_score, time)):
-            check_indexes(holder_of(self).task.said, y_true, y_score, time)
+            check_indexes(y_true, y_score, time)
             add_batch(self, lined_up(self, y_true, y_score, sample_weight, mask, time))
 
     @property

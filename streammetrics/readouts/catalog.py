@@ -1,14 +1,16 @@
 """Every read-out that can be asked for by name. A new metric is a function and a line here."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Literal, NamedTuple
+
+import numpy as np
 
 from streammetrics.readouts import calibration, curves, intervals
-from streammetrics.readouts.confusion import LOWER_IS_BETTER, RATES, ratio
-from streammetrics.readouts.ranking import Bounded
-from streammetrics.readouts.reading import PerClass, Reading
-from streammetrics.readouts.warning import warn_if_wide
+from streammetrics.readouts.class_readings import MulticlassReading
+from streammetrics.readouts.confusion import LOWER_IS_BETTER, RATES, Amount, ratio
+from streammetrics.readouts.figure import LEVEL, Ends, Figure, Readout, Shown
+from streammetrics.readouts.reading import Reading
 
 # The forms of task. "matrix" is multiclass without curves.
 BINARY = ("binary",)
@@ -26,48 +28,36 @@ _ONLY_FOR = {
     "weights": ONE_CLASS_A_ROW[1:],
 }
 
-_UNBOUNDED_RATES = ("kappa", "lift", "mcc", "youden")
-
-# Headlines are what `compute()` returns. Details join them in JSON, reports and Prometheus.
-Shown = Literal["headline", "detail"] | None
-Result = PerClass | Bounded[float] | Bounded[PerClass]
-
-
-class Readout(NamedTuple):
-    """`function` takes a `Reading` and its `arguments`, but for the threshold and the average,
-    which are the reading's. If it returns `Bounded`, wide bounds give a warning."""
-
-    name: str
-    title: str
-    function: Callable[..., Result]
-    tasks: tuple[str, ...] = BINARY
-    higher_is_better: bool | None = True
-    shown: Shown = None
-    arguments: tuple[str, ...] = ()
-    share: bool = False  # It lies from 0 to 1, and so does its interval.
-
-    def arguments_for(self, task: str) -> list[str]:
-        return [name for name in self.arguments if task in _ONLY_FOR.get(name, self.tasks)]
-
-    def of(self, reading: Reading, warn: bool = True) -> PerClass:
-        found = self.function(reading)
-        if not isinstance(found, Bounded):
-            return found
-        if warn and not reading.settings.bins_chosen:
-            warn_if_wide(self.title, found.low, found.high)
-        value: PerClass = found.value
-        return value
+SHARE, SIGNED, POSITIVE = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
+_RATE_LIMITS = {"kappa": SIGNED, "mcc": SIGNED, "youden": SIGNED, "lift": POSITIVE}
+# The rates that are a share of rows: the counts that are hits, and those that are misses.
+_SHARES = {
+    "accuracy": ("tp tn", "fp fn"),
+    "precision": ("tp", "fp"),
+    "npv": ("tn", "fn"),
+    "iou": ("tp", "fp fn"),
+    "prevalence": ("tp fn", "fp tn"),
+    "fpr": ("fp", "tn"),
+    "fnr": ("fn", "tp"),
+    **dict.fromkeys(("recall", "tpr"), ("tp", "fn")),
+    **dict.fromkeys(("specificity", "tnr"), ("tn", "fp")),
+}
 
 
-def _ranking(
-    name: str, title: str, function: Callable[..., Result], *arguments: str
-) -> list[Readout]:
-    line = partial(Readout, tasks=RANKED, shown="headline", arguments=("average",), share=True)
-    return [
-        line(name, title, function, arguments=("average", *arguments)),
-        line(f"{name}_low", "", lambda r: r.bounded(name).low),
-        line(f"{name}_high", "", lambda r: r.bounded(name).high),
-    ]
+def _share_interval(name: str, reading: Reading, level: float, top_k: int = 1) -> Ends | None:
+    """None where its rows weigh differently from class to class."""
+    if isinstance(reading, MulticlassReading):
+        if name != "accuracy" or (top_k == 1 and np.ptp(reading.units)):
+            return None
+        (hits, misses), rows = reading.hits_and_misses(top_k), reading.totals(1)
+        unit = rows / rows.sum() @ reading.units
+    else:
+        counts = [each.split() for each in _SHARES[name]]
+        hits, misses = (sum(getattr(reading.confusion, count) for count in c) for c in counts)
+        unit, *others = {reading.units[int(c in ("tp", "fn"))] for each in counts for c in each}
+        if others:
+            return None
+    return intervals.of_share(hits / unit, misses / unit, level)
 
 
 def _rate(
@@ -77,104 +67,208 @@ def _rate(
     shown: Shown = None,
     *arguments: str,
 ) -> Readout:
-    function, direction = lambda r, **given: r.rate(name, **given), name not in LOWER_IS_BETTER
-    share, arguments = name not in _UNBOUNDED_RATES, ("threshold", *arguments)
-    return Readout(name, title or name, function, tasks, direction, shown, arguments, share)
-
-
-def _calibration(name: str, title: str, tasks: tuple[str, ...], *arguments: str) -> Readout:
-    function = getattr(calibration, name)
-    direction = None if name == "calibration_ratio" else False
     return Readout(
         name,
-        title,
-        lambda r, **given: r.calibration(function, **given),
+        title or name,
+        lambda r, **given: r.rate(name, **given),
         tasks,
-        direction,
-        "detail",
-        arguments,
-        share=name == "calibration_error",
+        name not in LOWER_IS_BETTER,
+        shown,
+        ("threshold", *arguments),
+        _RATE_LIMITS.get(name, SHARE),
+        interval=partial(_share_interval, name) if name in _SHARES else None,
     )
 
 
-def roc_auc(reading: Reading, max_fpr: float | None = None, standardized: bool = True) -> Result:
-    if max_fpr is None or max_fpr == 1:
-        return reading.roc_auc()
-    if not 0 < max_fpr < 1:
+def _fact(
+    name: str, title: str, function: Callable[..., Amount], tasks: tuple[str, ...], shown: Shown
+) -> Readout:
+    return Readout(name, title, function, tasks, None, shown, estimate=False)
+
+
+def _with_bounds(line: Readout) -> list[Readout]:
+    """A headline that comes with a name for each of its bounds."""
+    ends = [
+        line._replace(
+            name=f"{line.name}_{word}",
+            title="",
+            function=lambda r, end=end: Figure(line, r).bounds[end],
+            arguments=("average",),
+            estimate=False,
+        )
+        for end, word in enumerate(("low", "high"))
+    ]
+    return [line, *ends]
+
+
+def _is_partial(max_fpr: float | None) -> bool:
+    if max_fpr is not None and not 0 < max_fpr <= 1:
         raise ValueError(f"max_fpr must be above 0 and at most 1; got {max_fpr!r}")
-    return reading.in_any_order(
-        partial(curves.partial_auc, max_fpr=max_fpr, standardized=standardized)
-    )
+    return max_fpr is not None and max_fpr < 1
 
 
-def _gini(reading: Reading) -> Result:
-    return Bounded._make(2 * each - 1 for each in reading.roc_auc())
+def _area(reading: Reading, max_fpr: float | None = None, standardized: bool = True) -> Amount:
+    if _is_partial(max_fpr):
+        return curves.partial_auc(reading.histogram, max_fpr or 1, standardized)
+    return reading.ranked("roc_auc").value
 
 
-def _prevalence(reading: Reading) -> float:
+def _area_bounds(reading: Reading, max_fpr: float | None = None) -> Ends | None:
+    return None if _is_partial(max_fpr) else reading.ranked("roc_auc")[1:]
+
+
+def _area_interval(reading: Reading, level: float, max_fpr: float | None = None) -> Ends | None:
+    return None if _is_partial(max_fpr) else intervals.score(reading.auc_sample, level)
+
+
+def _as_gini(low: Amount, high: Amount) -> Ends:
+    return 2 * low - 1, 2 * high - 1
+
+
+_ROC_AUC = Readout(
+    "roc_auc",
+    "ROC AUC",
+    _area,
+    RANKED,
+    shown="headline",
+    arguments=("average", "max_fpr"),
+    limits=SHARE,
+    bounds=_area_bounds,
+    interval=_area_interval,
+)
+_AVERAGE_PRECISION = Readout(
+    "average_precision",
+    "Average precision",
+    lambda r: r.ranked("average_precision").value,
+    RANKED,
+    shown="headline",
+    arguments=("average",),
+    limits=SHARE,
+    bounds=lambda r: r.ranked("average_precision")[1:],
+)
+_GINI = Readout(
+    "gini",
+    "Gini",
+    lambda r: 2 * _area(r) - 1,
+    RANKED,
+    arguments=("average",),
+    limits=SIGNED,
+    bounds=lambda r: _as_gini(*r.ranked("roc_auc")[1:]),
+    interval=lambda r, level: _as_gini(*intervals.score(r.auc_sample, level)),
+)
+
+
+def _score_end(end: int, word: str) -> Readout:
+    def function(reading: Reading, level: float = LEVEL) -> Amount:
+        return Figure(_ROC_AUC, reading).interval(level)[end]
+
+    line = _fact(f"roc_auc_score_{word}", "", function, BINARY, "detail")
+    return line._replace(higher_is_better=True, arguments=("level",))
+
+
+def _prevalence(reading: Reading) -> Amount:
     point = reading.confusion
     positives = point.tp + point.fn
-    return float(ratio(positives, positives + point.fp + point.tn))
+    return ratio(positives, positives + point.fp + point.tn)
 
 
-def _score_interval(end: int, reading: Reading, level: float = 0.95) -> float:
-    intervals.check_level(level)
-    return (
-        float("nan")
-        if reading.why_not_a_sample()
-        else intervals.score(reading.auc_sample, level)[end]
+def _of_curve(
+    function: Callable[..., Amount], title: str, higher_is_better: bool = True
+) -> Readout:
+    return Readout(
+        function.__name__,
+        title,
+        lambda r: function(r.histogram),
+        higher_is_better=higher_is_better,
+        limits=SHARE,
     )
+
+
+def _calibration(
+    function: Callable[..., Amount], title: str, tasks: tuple[str, ...], **more: object
+) -> Readout:
+    def read(reading: Reading, **given: object) -> Amount:
+        return reading.calibration(function, **given)
+
+    line = Readout(function.__name__, title, read, tasks, False, "detail", limits=POSITIVE)
+    return line._replace(**more)  # type: ignore[arg-type]
+
+
+def _error_bounds(reading: Reading, **groups: object) -> Ends:
+    if (own := reading.confidence) is None or own.is_exact:
+        return (reading.calibration(calibration.calibration_error, **groups),) * 2
+    cells, from_logits = own.histogram, own.settings.task.from_logits
+    ends = (calibration.forecasts_at(at, cells, from_logits) for at in (cells.lower, cells.upper))
+    return calibration.error_bounds(*ends, **groups)  # type: ignore[arg-type]
+
+
+def _error_interval(reading: Reading, level: float, **groups: object) -> Ends:
+    own = reading.confidence or reading
+    value = own.calibration(calibration.calibration_error, **groups)
+    down, up = calibration.error_margins(own.forecasts, own.units, level, **groups)  # type: ignore[arg-type]
+    return value - down, value + up
 
 
 _LISTED = [
-    Readout("count", "Rows", lambda r: r.tally.rows, (*LABELLED, "scores"), None, "headline"),
-    *_ranking("roc_auc", "ROC AUC", roc_auc, "max_fpr"),
-    *_ranking("average_precision", "Average precision", lambda r: r.bounded("average_precision")),
+    _fact("count", "Rows", lambda r: r.tally.rows, (*LABELLED, "scores"), "headline"),
+    *_with_bounds(_ROC_AUC),
+    *_with_bounds(_AVERAGE_PRECISION),
     _rate("accuracy", "Accuracy", LABELLED, "headline", "top_k"),
     _rate("precision", "Precision", LABELLED, "headline", "average"),
     _rate("recall", "Recall", LABELLED, "headline", "average"),
     _rate("f1", "F1", LABELLED, "headline", "average"),
-    Readout("threshold", "Threshold", lambda r: r.rate("threshold"), THRESHOLDED, None, "headline"),
-    Readout("prevalence", "Prevalence", _prevalence, BINARY, None, "headline", share=True),
+    _fact("threshold", "Threshold", lambda r: r.rate("threshold"), THRESHOLDED, "headline"),
+    _rate("prevalence", "Prevalence", BINARY, "headline")._replace(
+        function=_prevalence,
+        higher_is_better=None,
+        arguments=(),
+        bounds=lambda r: (_prevalence(r),) * 2,
+    ),
     _rate("iou", "IoU", LABELLED, None, "average"),
     _rate("fpr", "FPR"),
     _rate("mcc", "MCC", ONE_CLASS_A_ROW),
     _rate("kappa", "Kappa", ONE_CLASS_A_ROW, None, "weights"),
     _rate("balanced_accuracy", "Balanced accuracy", ONE_CLASS_A_ROW),
-    Readout(
-        "fbeta",
-        "F-beta",
-        lambda r, beta=1: r.confusion.fbeta(beta),
-        arguments=("threshold", "beta"),
+    _rate("fbeta", "F-beta", BINARY, None, "beta")._replace(
+        function=lambda r, beta=1: r.confusion.fbeta(beta)
     ),
-    Readout("gini", "Gini", _gini, RANKED, arguments=("average",)),
-    Readout(
-        "partial_auc", "Partial AUC", partial(roc_auc, standardized=False), arguments=("max_fpr",)
+    _GINI,
+    _ROC_AUC._replace(
+        name="partial_auc",
+        title="Partial AUC",
+        function=partial(_area, standardized=False),
+        tasks=BINARY,
+        shown=None,
+        arguments=("max_fpr",),
     ),
-    Readout("ks", "KS", lambda r: r.in_any_order(curves.ks), share=True),
-    Readout("break_even", "Break-even", lambda r: r.in_any_order(curves.break_even)),
-    Readout(
-        "equal_error_rate",
-        "Equal error rate",
-        lambda r: r.in_any_order(curves.equal_error_rate),
-        higher_is_better=False,
+    _of_curve(curves.ks, "KS"),
+    _of_curve(curves.break_even, "Break-even"),
+    _of_curve(curves.equal_error_rate, "Equal error rate", higher_is_better=False),
+    _score_end(0, "low"),
+    _score_end(1, "high"),
+    _calibration(calibration.brier, "Brier score", FORECASTS, limits=(0.0, 2.0)),
+    _calibration(calibration.log_loss, "Log loss", FORECASTS),
+    _calibration(calibration.normalized_entropy, "Normalised entropy", BINARY),
+    _calibration(
+        calibration.calibration_error,
+        "Calibration error",
+        FORECASTS,
+        arguments=("n_bins", "strategy"),
+        limits=SHARE,
+        bounds=_error_bounds,
+        interval=_error_interval,
     ),
-    Readout(
-        "roc_auc_score_low", "", partial(_score_interval, 0), shown="detail", arguments=("level",)
-    ),
-    Readout(
-        "roc_auc_score_high", "", partial(_score_interval, 1), shown="detail", arguments=("level",)
-    ),
-    _calibration("brier", "Brier score", FORECASTS),
-    _calibration("log_loss", "Log loss", FORECASTS),
-    _calibration("normalized_entropy", "Normalised entropy", BINARY),
-    _calibration("calibration_error", "Calibration error", FORECASTS, "n_bins", "strategy"),
-    _calibration("calibration_ratio", "Calibration ratio", BINARY),
+    _calibration(calibration.calibration_ratio, "Calibration ratio", BINARY, higher_is_better=None),
 ]
 CATALOG = {readout.name: readout for readout in _LISTED}
 CATALOG |= {name: _rate(name) for name in RATES if name not in CATALOG}
 
+# Those whose bounds are headlines too.
 BOUNDED = [name for name in CATALOG if f"{name}_low" in CATALOG]
+
+
+def arguments_of(readout: Readout, task: str) -> list[str]:
+    return [name for name in readout.arguments if task in _ONLY_FOR.get(name, readout.tasks)]
 
 
 def names_for(task: str, *shown: Shown) -> list[str]:

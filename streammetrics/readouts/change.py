@@ -9,10 +9,11 @@ import numpy as np
 from streammetrics.readouts import intervals
 from streammetrics.readouts.class_readings import reading_of
 from streammetrics.readouts.confusion import ratio
-from streammetrics.readouts.drift import SIGNIFICANT, rows_at_least
+from streammetrics.readouts.drift import SIGNIFICANT
 from streammetrics.readouts.ranking import rank_sums
+from streammetrics.readouts.weights import counts_rows, effective_rows
 from streammetrics.runtime.aliases import Bools, Floats, Ints
-from streammetrics.stores.store import Store, total_of
+from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
 # A fall deserves attention if it is this large, and significant. The shipped rules use the same.
@@ -41,33 +42,27 @@ def fell(drop: float, p_value: float) -> bool:
     return drop > LARGE_DROP and p_value < SIGNIFICANT
 
 
-def trials(steps: list[Tally], whole: Tally, heaviest: float = math.inf) -> Trials:
+def trials(steps: list[Tally], whole: Tally) -> Trials:
     """The quality of each of the steps that add up to `whole`.
 
     An AUC takes both classes, so steps are pooled until they have them. The first stands for all.
-    No row weighs more than `heaviest`.
     """
-    if whole.settings.task.exclusive:
-        return _accuracy_trials(steps, whole, heaviest)
-    stores, task = [step.store for step in steps], whole.settings.task
-    sums = np.array([_ranking_sums(store) for store in stores])
+    task, pooled = whole.settings.task, list(steps)
+    if task.exclusive:
+        return _accuracy_trials(steps)
+    sums = np.array([_ranking_sums(step.store) for step in steps])
     firsts = _pools(sums[..., 3:] > 0)
     for first, stop in pairwise([*firsts, len(steps)]):
         if stop > first + 1:
-            stores[first] = total_of(whole.layout, stores[first:stop])
-            sums[first] = _ranking_sums(stores[first])
-    stores = [stores[first] for first in firsts]
+            pooled[first] = whole.blank().merged(*steps[first:stop])
+            sums[first] = _ranking_sums(pooled[first].store)
     won, tied, lost, positives, negatives = np.moveaxis(sums[firsts], -1, 0)
     aucs = ratio((won if task.sign > 0 else lost) + tied / 2, won + tied + lost)
     reading, spread = reading_of(whole), _SPREAD_OF_LABELS if task.columns else 1.0
-    auc = float(reading.roc_auc().value)
-    if reading.why_not_a_sample():
-        columns = [[store.column(c).counts for c in range(task.width)] for store in stores]
-        rows = np.array(
-            [[[rows_at_least(c, heaviest) for c in sides] for sides in step] for step in columns]
-        )
-        negatives, positives = np.moveaxis(rows, -1, 0)
-    elif not task.columns and 0 < auc < 1:
+    auc = float(reading.ranked("roc_auc").value)
+    if not counts_rows(whole):
+        negatives, positives = np.stack([effective_rows(pooled[i]) for i in firsts], axis=1)
+    if not task.columns and 0 < auc < 1:
         low, high = intervals.delong(reading.auc_sample, _ONE_SIGMA)
         expected = auc * (1 - auc) / _tosses(auc, positives.sum(), negatives.sum())
         spread = float(np.fmax(spread, max(auc - low, high - auc) ** 2 / expected))
@@ -104,20 +99,10 @@ def _tosses(auc: float, positives: Floats, negatives: Floats) -> Floats:
     return np.asarray(ratio(positives * negatives, 1 + ((positives + negatives) / 2 - 1) * sharing))
 
 
-def _accuracy_trials(steps: list[Tally], whole: Tally, heaviest: float) -> Trials:
-    readings = [reading_of(step) for step in steps]
-    sizes = [reading.totals(1).sum() for reading in readings]
-    if reading_of(whole).why_not_a_sample():
-        sizes = [rows_at_least(_weights(step), heaviest) for step in steps]
-    shares = [reading.rate("accuracy") for reading in readings]
+def _accuracy_trials(steps: list[Tally]) -> Trials:
+    shares = [reading_of(step).rate("accuracy") for step in steps]
+    sizes = [effective_rows(step, together=True)[0] for step in steps]
     return Trials(np.nan_to_num(shares), np.array(sizes, np.float64))
-
-
-def _weights(tally: Tally) -> Floats:
-    """The weights of a multiclass tally, split as finely as is known."""
-    if tally.settings.task.curves:
-        return np.asarray(tally.store.cells.counts[1], np.float64)
-    return np.asarray(tally.outcomes.counts[0], np.float64)
 
 
 def _from_each(values: Floats) -> Floats:

@@ -1,27 +1,83 @@
 """Readings of several columns."""
 
+import dataclasses
 import math
 from collections.abc import Callable
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from streammetrics.readouts import agreement, calibration, ranking
-from streammetrics.readouts.confusion import Confusion, ratio
+from streammetrics.binning.levels import GRID
+from streammetrics.inputs.thresholds import Threshold
+from streammetrics.readouts import agreement, calibration, weights
+from streammetrics.readouts.confusion import Amount, Confusion, ratio
 from streammetrics.readouts.histogram import histograms
 from streammetrics.readouts.ranking import Bounded
-from streammetrics.readouts.reading import Average, PerClass, Reading
-from streammetrics.runtime.aliases import Array, Bools
+from streammetrics.readouts.reading import Average, Columns, Reading
+from streammetrics.runtime.aliases import Array, Bools, Floats
 from streammetrics.runtime.caching import cached
-from streammetrics.stores.cells import Cells, gathered, wide
+from streammetrics.stores.cells import Cells, gathered, no_cells, wide
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
-_AGREEMENT: dict[str, Callable[..., float]] = {
+_COUNTS = ("tp", "fp", "fn", "tn")
+_AGREEMENT: dict[str, Callable[..., Amount]] = {
     "mcc": agreement.mcc,
     "kappa": agreement.kappa,
     "balanced_accuracy": agreement.balanced_accuracy,
 }
+# The design effect of a mean over labels. Counts do not show how their errors go together.
+_OF_LABELS = 1.5
+_MEAN_SUM_TOLERANCE = 0.01
+
+
+class _Column(Reading):
+    """One column of several, or some of them pooled, as a binary problem."""
+
+    def __init__(
+        self, whole: "MultilabelReading", which: int | Bools, design_effect: float
+    ) -> None:
+        self._whole, self._which, self.design_effect = whole, which, design_effect
+        self.average, self.threshold, self.sign = "macro", None, 1
+        task = whole.settings.task.one_column()
+        self.settings = dataclasses.replace(whole.settings, task=task, column_thresholds=None)
+
+    def _anew(self) -> Self:
+        return type(self)(self._whole, self._which, self.design_effect)
+
+    def _own(self, by_column: Array) -> Amount:
+        return np.sum(by_column[..., self._which], axis=-1 if np.ndim(self._which) else ())
+
+    @cached
+    def tally(self) -> Tally:
+        whole, which = self._whole, self._which
+        if isinstance(which, int):
+            return whole.tally.column(which)
+        store, rows = whole.store, whole.tally.rows * int(which.sum())
+        cells = store.cells.as_weights() if rows >= 2**63 else store.cells
+        kept, layout = which[cells.columns()], store.layout._replace(width=1)
+        counts = tuple(side[kept] for side in cells.counts)
+        key_range = layout.edges.bins if store.level == GRID else None
+        pooled = Store(layout, store.level, gathered(1, None, cells.keys[kept], counts, key_range))
+        squares = self._own(whole.tally.squares)[:, None] if whole.tally.weighted else None
+        tally = Tally.empty(self.settings).holding(pooled, no_cells(1, 1), squares)
+        tally.rows, tally.rescaled = rows, whole.tally.rescaled
+        return tally
+
+    @cached
+    def units(self) -> Floats:
+        totals, units = self._whole.sizes
+        with np.errstate(all="ignore"):
+            mean = self._own(np.where(totals > 0, totals * units, 0)) / self._own(totals)
+        mean *= self.design_effect
+        return np.where(self._own(totals) > 0, mean, mean[::-1])
+
+    @cached
+    def confusion(self) -> Confusion:
+        if self._variation:
+            return self._variation.confusion(self._counted)
+        points = self._whole.confusion
+        return Confusion(**{name: self._own(wide(getattr(points, name)) * 1.0) for name in _COUNTS})
 
 
 class MultilabelReading(Reading):
@@ -33,60 +89,68 @@ class MultilabelReading(Reading):
         return np.ones(self.settings.task.width, bool)
 
     @cached
-    def confusion(self) -> Confusion:
-        width, given = self.settings.task.width, np.asarray(self.threshold, float)
-        if given.shape not in ((), (width,)):
-            raise ValueError(
-                f"threshold must be one number, or one for each of the {width} labels; "
-                f"got shape {given.shape}"
-            )
-        wanted = np.broadcast_to(given, width).tolist()
-        cuts = {threshold: self.cut(threshold) for threshold in set(wanted)}
-        columns = histograms(self.store, self.settings.thresholds)
-        rows = [cuts[t].counts(column) for t, column in zip(wanted, columns, strict=True)]
-        tp, fp, fn, tn, used, moved = map(np.array, zip(*rows, strict=True))
-        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=used, uncertain=moved)
-
-    def _pooled_store(self) -> Store:
-        cells, layout = self.store.cells, self.store.layout._replace(width=1)
-        if self.tally.rows * cells.width >= 2**63:
-            cells = cells.as_weights()
-        kept = self.averaged[cells.columns()]
-        counts = tuple(side[kept] for side in cells.counts)
-        return Store(layout, self.store.level, gathered(1, None, cells.keys[kept], counts))
+    def sizes(self) -> tuple[Floats, Floats]:
+        """`Tally.totals`, and what one effective row of each weighs."""
+        return self.tally.totals().astype(np.float64), weights.units(self.tally)
 
     @cached
-    def _averages(self) -> dict[tuple[str, Average], Bounded[PerClass]]:
-        return {}
+    def _at_threshold(self) -> tuple[Amount, ...]:
+        cuts = {threshold: self.cut(threshold) for threshold in set(self.thresholds)}
+        columns = histograms(self.store, self.settings.thresholds)
+        rows = [cuts[t].counts(column) for t, column in zip(self.thresholds, columns, strict=True)]
+        return tuple(map(np.array, zip(*rows, strict=True)))
 
-    def bounded(self, name: str) -> Bounded[PerClass]:
-        if (key := (name, self.average)) not in self._averages:
-            self._averages[key] = self._averaged(*key)
-        return self._averages[key]
+    @cached
+    def _pooled(self) -> Reading:
+        return _Column(self, self.averaged, self._design_effect)
 
-    def _averaged(self, name: str, average: Average) -> Bounded[PerClass]:
-        found = ranking.ranking(self._pooled_store()) if average == "micro" else self.ranking
-        return Bounded._make(
-            each if average is None else _mean(each, ~np.isnan(each), found.positives, average)
-            for each in getattr(found, name)
-        )
+    @property
+    def _design_effect(self) -> float:
+        return min(_OF_LABELS, self.settings.task.width)
 
-    def roc_auc(self) -> Bounded[PerClass]:
-        return self.bounded("roc_auc")
+    def ranked(self, name: str) -> Bounded[Amount]:
+        if self.average == "micro":
+            return self._pooled.ranked(name)
+        if self.average is None:
+            return getattr(self.ranking, name)  # type: ignore[no-any-return]
+        each = np.array(getattr(self.ranking, name))
+        return Bounded._make(self._mean(each, ~np.isnan(each[0]), self.ranking.positives).tolist())
 
-    def rate(self, name: str, **arguments: object) -> PerClass:
-        points, average = self.confusion, self.average
+    def _weights(self, included: Bools, positives: Array) -> Array:
+        return included * (positives if self.average == "weighted" else 1.0)
+
+    def _mean(self, values: Array, included: Bools, positives: Array) -> Amount:
+        shares = self._weights(included, positives)
+        total = np.sum(np.where(included, values, 0) * shares, axis=-1)
+        return ratio(total, shares.sum(axis=-1, dtype=np.float64))
+
+    def _seen(self, points: Confusion) -> Bools:
+        return np.asarray(self.averaged & ((points.tp > 0) | (points.fp > 0) | (points.fn > 0)))
+
+    def rate(self, name: str, **arguments: object) -> Amount:
+        points = self.confusion
         if name == "threshold":
-            return float(points.threshold[0])
+            return points.threshold[0] if len(set(self.thresholds)) == 1 else math.nan
         if name == "accuracy":
-            return float(_pooled(points, self.averaged).accuracy)
-        if average is None:
+            return _summed(points, self.averaged).accuracy
+        if self.average is None:
             return np.where(self.averaged, getattr(points, name), np.nan)
-        seen = self.averaged & ((points.tp > 0) | (points.fp > 0) | (points.fn > 0))
-        if average != "micro":
-            return _mean(np.nan_to_num(getattr(points, name)), seen, points.tp + points.fn, average)
-        pooled = np.nan_to_num(getattr(_pooled(points, seen), name))
-        return float(pooled) if seen.any() else math.nan
+        seen = self._seen(points)
+        if self.average != "micro":
+            return self._mean(np.nan_to_num(getattr(points, name)), seen, points.tp + points.fn)
+        return np.where(seen.any(-1), np.nan_to_num(getattr(_summed(points, seen), name)), np.nan)
+
+    def columns(self, averaged: bool, rate: bool) -> Columns | None:
+        if not averaged or self.average == "micro":
+            return Columns([self._pooled], np.ones(1))
+        places = range(self.settings.task.width)
+        if self.average is None:
+            return Columns([_Column(self, place, 1) for place in places], None)
+        positives = self.sizes[0][1]
+        shares = self._weights(self._seen(self.confusion) if rate else positives > 0, positives)
+        chosen = np.flatnonzero(shares).tolist()
+        readings: list[Reading] = [_Column(self, place, self._design_effect) for place in chosen]
+        return Columns(readings, shares[chosen])
 
 
 class MulticlassReading(MultilabelReading):
@@ -98,79 +162,125 @@ class MulticlassReading(MultilabelReading):
         ignored = -1 if task.ignore_label is None else task.positions.get(task.ignore_label, -1)
         return np.not_equal(np.arange(task.width), ignored)
 
+    @property
+    def _design_effect(self) -> float:
+        """A row that is wrong for its own class is wrong for another too. Of two, for both."""
+        return 1 + math.sqrt(2 / self.settings.task.width)
+
+    @property
+    def is_exact(self) -> bool:
+        return not any(tally.store.level for tally in (self.tally, self.tally.top) if tally)
+
     def _outcomes(self) -> tuple[Cells, int]:
         """The outcomes that occur, and how many of them are ranks."""
         outcomes = self.tally.outcomes
         return outcomes, int(outcomes.keys.searchsorted(self.settings.task.width))
 
     @cached
+    def units(self) -> Floats:
+        """Here, one for the rows of each true class."""
+        return self.sizes[1][1, :]
+
+    @cached
     def pairs(self) -> agreement.Pairs:
+        if self._variation:
+            return self._variation.pairs(self._counted.pairs, self._counted.units)
         (outcomes, ranks), width = self._outcomes(), self.settings.task.width
         true, predicted = np.divmod(outcomes.keys[ranks:] - width, width)
         return agreement.Pairs(true, predicted, wide(outcomes.counts[0][ranks:]), width)
 
     @cached
     def confusion(self) -> Confusion:
-        true, predicted, counts, width = self.pairs
-        tp, fp, fn = np.zeros((3, width), counts.dtype)
-        hit = true == predicted
-        tp[true[hit]] = counts[hit]
-        np.add.at(fp, predicted[~hit], counts[~hit])
-        np.add.at(fn, true[~hit], counts[~hit])
-        return Confusion(tp=tp, fp=fp, fn=fn, tn=np.maximum(counts.sum() - tp - fp - fn, 0))
+        return self.pairs.confusion()
 
-    def totals(self, side: int) -> Array:
-        if self.settings.task.curves:
-            return super().totals(side)
-        points = self.confusion
-        return np.asarray(points.tp + points.fn if side else points.fp + points.tn)
-
-    def accuracy(self, top_k: object = 1) -> float:
+    def hits_and_misses(self, top_k: object = 1) -> tuple[float, float]:
+        """The rows whose class is among their `top_k` scores, and the others."""
         if not isinstance(top_k, int | np.integer) or top_k < 1:
             raise ValueError(f"top_k must be a whole number of at least 1; got {top_k!r}")
         if top_k == 1:
-            true, predicted, counts, _ = self.pairs
-            return float(ratio(counts[true == predicted].sum(), counts.sum()))
-        outcomes, ranks = self._outcomes()
-        if not ranks:
-            self.settings.task.need_curves()
-        counts = wide(outcomes.counts[0][:ranks])
-        return float(ratio(counts[outcomes.keys[:ranks] < top_k].sum(), counts.sum()))
+            counts, hit = self.pairs.counts, self.pairs.true == self.pairs.predicted
+        else:
+            outcomes, ranks = self._outcomes()
+            if not ranks:
+                self.settings.task.need_curves()
+            counts, hit = wide(outcomes.counts[0][:ranks]), outcomes.keys[:ranks] < top_k
+        return counts[..., hit].sum(axis=-1), counts[..., ~hit].sum(axis=-1)
 
-    def rate(self, name: str, **arguments: object) -> PerClass:
-        if name in _AGREEMENT:
-            return _AGREEMENT[name](self.pairs, **arguments)
-        return self.accuracy(**arguments) if name == "accuracy" else super().rate(name)
+    def rate(self, name: str, **arguments: object) -> Amount:
+        if name == "accuracy":
+            hits, misses = self.hits_and_misses(**arguments)
+            return ratio(hits, hits + misses)
+        return (
+            _AGREEMENT[name](self.pairs, **arguments) if name in _AGREEMENT else super().rate(name)
+        )
+
+    def columns(self, averaged: bool, rate: bool) -> Columns | None:
+        by_column = averaged and not (rate and self.average)
+        return super().columns(averaged, rate) if by_column else None
 
     @cached
-    def forecasts(self) -> calibration.Forecasts:
+    def _entries(self) -> Reading:
         """Every (row, class) entry as a forecast of its own."""
-        return calibration.forecasts(histograms(self.store, (), joined=True)[0], from_logits=False)
+        if self._variation:
+            return self._counted._entries.varied(self._variation)
+        entries = _Column(self, np.ones(self.settings.task.width, bool), 2)
+        self._check_distributions(entries)
+        return entries
 
-    def calibration(self, function: Callable[..., float], **arguments: object) -> float:
-        entries, width, top = self.forecasts, self.settings.task.width, self.tally.top
+    def _check_distributions(self, entries: Reading) -> None:
+        f, cells = entries.forecasts, entries.histogram
+        rows = f.negatives + f.positives
+        ends = (rows @ np.clip(scores, 0, 1) for scores in (cells.lower, cells.upper))
+        low, high = (ratio(end, f.positives.sum()) for end in ends)
+        if low > 1 + _MEAN_SUM_TOLERANCE or high < 1 - _MEAN_SUM_TOLERANCE:
+            problem = f"add up to {(low + high) / 2:.3g} on average"
+        elif self.tally.unnormalized:
+            problem = f"do not in {self.tally.unnormalized:,} row(s)"
+        else:
+            return
+        raise calibration.NotProbabilitiesError(
+            f"calibration needs each row's scores to add up to 1, but they {problem}. Divide them "
+            "by their sum or, if they are logits, build the accumulator with from_logits=True"
+        )
+
+    @cached
+    def _true_classes(self) -> Reading:
+        """The probability that each row gave to its own class."""
+        if self._variation:
+            return self._counted._true_classes.varied(self._variation)
+        tally = self._entries.tally
+        store = tally.store
+        cells = store.cells.holding((store.cells.counts[0] * 0, store.cells.counts[1]))
+        return Reading(tally.holding(Store(store.layout, store.level, cells)))
+
+    @cached
+    def confidence(self) -> Reading | None:
+        """The top score against being right. Format 1 lacks it."""
+        top = self.tally.top
+        if not (self._entries and top and top.rows == self.tally.rows):
+            return None
+        settings = dataclasses.replace(
+            top.settings, frequency_weights=self.settings.frequency_weights
+        )
+        return Reading(top.retuned(settings, top.layout))
+
+    def calibration(self, function: Callable[..., Amount], **arguments: object) -> Amount:
+        width = self.settings.task.width
         if function is calibration.brier:  # As in scikit-learn, two classes score as one.
-            return function(entries) * (width if width > 2 else 1)
+            return function(self._entries.forecasts) * (width if width > 2 else 1)
         if function is calibration.log_loss:
-            return function(entries._replace(negatives=entries.negatives * 0))
-        value = Reading(top).calibration(function, **arguments) if top else math.nan
-        return value if top and top.rows == self.tally.rows else math.nan  # Format 1 lacks them.
+            own = self._true_classes.forecasts
+            return function(own._replace(negatives=own.negatives * 0))
+        return self.confidence.calibration(function, **arguments) if self.confidence else math.nan
 
 
 _READINGS = {"multilabel": MultilabelReading, "multiclass": MulticlassReading}
 
 
-def reading_of(
-    tally: Tally, threshold: ArrayLike | None = None, average: Average = "macro"
-) -> Reading:
+def reading_of(tally: Tally, threshold: Threshold = None, average: Average = "macro") -> Reading:
     return _READINGS.get(tally.settings.task.name, Reading)(tally, threshold, average)
 
 
-def _mean(values: Array, included: Bools, positives: Array, average: Average) -> float:
-    weights = positives[included] if average == "weighted" else np.ones(included.sum())
-    return float(ratio(np.sum(values[included] * weights), weights.sum(dtype=np.float64)))
-
-
-def _pooled(points: Confusion, classes: Bools) -> Confusion:
-    counts = {name: getattr(points, name)[classes] for name in ("tp", "fp", "fn", "tn")}
-    return Confusion(**{name: count.sum(dtype=np.float64) for name, count in counts.items()})
+def _summed(points: Confusion, classes: Bools) -> Confusion:
+    counts = {name: getattr(points, name) * classes for name in _COUNTS}
+    return Confusion(**{name: each.sum(-1, np.float64) for name, each in counts.items()})

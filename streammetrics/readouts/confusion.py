@@ -1,14 +1,23 @@
 """Four counts and every rate that follows from them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 # A number, or an array with one per threshold or class. A union would make every use need a cast.
 Amount = Any
+
+OPEN = 0.05  # A rate whose bounds are wider than this is NaN.
+# A rate that is undefined where no row is flagged, or every row, is defined one row away. This
+# share of some rows stands for that row, and changes no sum.
+SLIVER = 2.0**-60
+
+_Formula = TypeVar("_Formula", bound=Callable[..., Amount])
 
 _PLAIN = (int, float)  # These go without NumPy, which takes ten times as long over one number.
 
@@ -23,6 +32,27 @@ def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Amount:
     return result if result.ndim else float(result)
 
 
+def is_open(value: Amount, low: Amount, high: Amount, most: float = OPEN) -> Amount:
+    """Whether bounds are over `most` apart: as a share of the value, where that is over 1."""
+    with np.errstate(invalid="ignore"):
+        return np.subtract(high, low) > most * np.fmax(np.abs(value), 1)
+
+
+def _rate(formula: _Formula) -> _Formula:
+    """Make a rate NaN where the uncertain rows leave it open."""
+
+    @wraps(formula)
+    def rate(point: "Confusion", *arguments: float, **keywords: float) -> Amount:
+        value = formula(point, *arguments, **keywords)
+        if point.uncertain_positives is None:
+            return value
+        others = formula(corners(point, point.uncertain_positives), *arguments, **keywords)
+        open_ = is_open(value, np.fmin.reduce(others), np.fmax.reduce(others))
+        return np.where(open_, np.nan, value) if np.ndim(value) else math.nan if open_ else value
+
+    return cast(_Formula, rate)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Confusion:
     """Counts at a threshold, as numbers or as arrays of one shape. An undefined rate is NaN.
@@ -35,6 +65,8 @@ class Confusion:
         threshold: The one that was used, if any.
         uncertain: The rows that rounding the threshold down to a cell's edge may have moved. It
             describes the question, not the counts, so ``==`` ignores it.
+        uncertain_positives: The positives among those, if there are any such rows. A rate that
+            they could move by over 0.05 is NaN.
 
     >>> c = Confusion(tp=3, fp=3, fn=1, tn=9)
     >>> c.precision, c.recall, c.specificity, c.npv
@@ -53,6 +85,7 @@ class Confusion:
     tn: Amount
     threshold: Amount = None
     uncertain: Amount = 0
+    uncertain_positives: Amount = None
 
     def __post_init__(self) -> None:
         for name in ("tp", "fp", "fn", "tn"):
@@ -76,22 +109,26 @@ class Confusion:
         return [np.ldexp(count, -exponent) for count in counts]
 
     @property
+    @_rate
     def accuracy(self) -> Amount:
         """(TP + TN) / all."""
         tp, fp, fn, tn = self._shares()
         return ratio(tp + tn, tp + fp + fn + tn)
 
     @property
+    @_rate
     def precision(self) -> Amount:
         """TP / (TP + FP)."""
         return _share(self.tp, self.fp)
 
     @property
+    @_rate
     def recall(self) -> Amount:
         """TP / (TP + FN)."""
         return _share(self.tp, self.fn)
 
     @property
+    @_rate
     def specificity(self) -> Amount:
         """TN / (TN + FP)."""
         return _share(self.tn, self.fp)
@@ -100,25 +137,30 @@ class Confusion:
     tnr = specificity
 
     @property
+    @_rate
     def fpr(self) -> Amount:
         """FP / (FP + TN)."""
         return _share(self.fp, self.tn)
 
     @property
+    @_rate
     def fnr(self) -> Amount:
         """FN / (FN + TP)."""
         return _share(self.fn, self.tp)
 
     @property
+    @_rate
     def npv(self) -> Amount:
         """TN / (TN + FN)."""
         return _share(self.tn, self.fn)
 
     @property
+    @_rate
     def f1(self) -> Amount:
         """2 TP / (2 TP + FP + FN), also known as Dice."""
         return self.fbeta(1.0)
 
+    @_rate
     def fbeta(self, beta: float) -> Amount:
         """The F-score in which recall weighs `beta` times as much as precision."""
         if not 0 <= beta < np.inf:
@@ -127,37 +169,66 @@ class Confusion:
         return _share((1 + beta**2) * tp, beta**2 * fn + fp)
 
     @property
+    @_rate
     def iou(self) -> Amount:
         """TP / (TP + FP + FN), also known as Jaccard."""
         return _share(self.tp, np.add(self.fp, self.fn, dtype=np.float64))
 
     @property
+    @_rate
     def balanced_accuracy(self) -> Amount:
         """The mean of recall and specificity."""
         return (self.recall + self.specificity) / 2
 
     @property
+    @_rate
     def youden(self) -> Amount:
         """Recall less the false positive rate."""
         return self.recall - self.fpr
 
     @property
+    @_rate
     def mcc(self) -> Amount:
         """Matthews correlation."""
         tp, fp, fn, tn = self._shares()
-        return ratio(tp * tn - fp * fn, np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)))
+        spread = np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+        return correlation(ratio(tp * tn - fp * fn, spread))
 
     @property
+    @_rate
     def kappa(self) -> Amount:
         """Cohen's kappa."""
         tp, fp, fn, tn = self._shares()
-        return ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+        return correlation(
+            ratio(2 * (tp * tn - fp * fn), (tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+        )
 
     @property
+    @_rate
     def lift(self) -> Amount:
         """Precision over prevalence."""
         tp, fp, fn, tn = self._shares()
         return ratio(self.precision, _share(tp + fn, fp + tn))
+
+
+def correlation(value: Amount) -> Amount:
+    """Take back what rounding has carried past 1 or -1."""
+    return np.clip(value, -1, 1) if np.ndim(value) else max(min(value, 1.0), -1.0)
+
+
+def corners(point: Confusion, positives: Amount) -> Confusion:
+    """The counts if all or none of the uncertain positives, and negatives, are in fact flagged.
+
+    They lie along a new first axis. Every rate is at its least and its most among these four.
+    """
+    negatives, outer = np.maximum(point.uncertain - positives, 0), np.multiply.outer
+    by_turns, by_halves = np.array([[1, SLIVER, 1, SLIVER], [1, 1, SLIVER, SLIVER]])
+    return Confusion(
+        tp=np.maximum(point.tp - positives, 0) + outer(by_turns, positives),
+        fp=np.maximum(point.fp - negatives, 0) + outer(by_halves, negatives),
+        fn=point.fn + outer(by_turns[::-1], positives),
+        tn=point.tn + outer(by_halves[::-1], negatives),
+    )
 
 
 def point_at(points: Confusion, index: int) -> Confusion:

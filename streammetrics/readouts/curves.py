@@ -1,11 +1,10 @@
 """Curves and operating points, all from one sweep over the occupied cells."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics.readouts.confusion import Confusion, ratio
+from streammetrics.readouts.confusion import Amount, Confusion, ratio
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Array, Floats
 
@@ -34,13 +33,33 @@ class GainCurve(NamedTuple):
     thresholds: Floats
 
 
+def running(counts: Array) -> Array:
+    """0, and then the running sums along the last axis."""
+    sums = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), counts.dtype)
+    np.cumsum(counts, axis=-1, out=sums[..., 1:])
+    return sums
+
+
+def flagged(histogram: Histogram) -> list[Array]:
+    """TP and FP when the top 0, 1, 2, ... cells are flagged."""
+    return [running(side[..., ::-1]) for side in (histogram.positives, histogram.negatives)]
+
+
 def cumulative(histogram: Histogram) -> list[Array]:
-    """TP, FP, FN and TN when the top 0, 1, 2, ... cells are flagged."""
-    sides = histogram.positives, histogram.negatives
-    above = [np.concatenate([[0], np.cumsum(side[::-1])]) for side in sides]
+    """Those, and FN and TN."""
     # Summed from the other end: total - above would leave rounding dust with weights.
-    below = [np.concatenate([[0], np.cumsum(side)])[::-1] for side in sides]
-    return above + below
+    below = [running(side)[..., ::-1] for side in (histogram.positives, histogram.negatives)]
+    return flagged(histogram) + below
+
+
+def interpolated(x: Amount, xs: Array, ys: Array) -> Amount:
+    """`numpy.interp` along the last axis. With leading axes, `x` has one value for each entry."""
+    if xs.ndim == 1:
+        return np.interp(x, xs, ys)
+    x = np.asarray(x)[..., None]
+    at = np.clip(np.count_nonzero(xs <= x, axis=-1, keepdims=True) - 1, 0, xs.shape[-1] - 2)
+    x0, x1, y0, y1 = (np.take_along_axis(a, i, -1) for a in (xs, ys) for i in (at, at + 1))
+    return (y0 + np.nan_to_num(ratio(x - x0, x1 - x0)).clip(0, 1) * (y1 - y0))[..., 0]
 
 
 def _thresholds(histogram: Histogram) -> Floats:
@@ -49,7 +68,7 @@ def _thresholds(histogram: Histogram) -> Floats:
 
 def all_points(histogram: Histogram, first: int = 0) -> Confusion:
     """From the point at which nothing is flagged."""
-    tp, fp, fn, tn = (column[first:] for column in cumulative(histogram))
+    tp, fp, fn, tn = (column[..., first:] for column in cumulative(histogram))
     return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=_thresholds(histogram)[first:])
 
 
@@ -58,12 +77,12 @@ def sweep(histogram: Histogram) -> Confusion:
 
 
 def roc_curve(histogram: Histogram) -> RocCurve:
-    tp, fp, _, _ = cumulative(histogram)
-    return RocCurve(ratio(fp, fp[-1]), ratio(tp, tp[-1]), _thresholds(histogram))
+    tp, fp = flagged(histogram)
+    return RocCurve(ratio(fp, fp[..., -1:]), ratio(tp, tp[..., -1:]), _thresholds(histogram))
 
 
 def pr_curve(histogram: Histogram) -> PrCurve:
-    tp, fp, _, _ = cumulative(histogram)
+    tp, fp = flagged(histogram)
     precision = ratio(tp, tp + fp)
     precision[0] = 1.0
     return PrCurve(precision[::-1], ratio(tp, tp[-1])[::-1], _thresholds(histogram)[:0:-1])
@@ -79,32 +98,37 @@ def det_curve(histogram: Histogram) -> DetCurve:
 
 
 def gain_curve(histogram: Histogram) -> GainCurve:
-    tp, fp, _, _ = cumulative(histogram)
+    tp, fp = flagged(histogram)
     return GainCurve(ratio(tp + fp, tp[-1] + fp[-1]), ratio(tp, tp[-1]), _thresholds(histogram))
 
 
-def partial_auc(histogram: Histogram, max_fpr: float, standardized: bool) -> float:
+def partial_auc(histogram: Histogram, max_fpr: float, standardized: bool) -> Amount:
     """The area up to `max_fpr`, or that scaled so that chance is 0.5 and perfection 1 (McClish)."""
     fpr, tpr, _ = roc_curve(histogram)
-    if np.isnan(fpr[-1] + tpr[-1]):
-        return math.nan
-    stop = np.searchsorted(fpr, max_fpr, "right")
-    last_tpr = np.interp(max_fpr, fpr[stop - 1 : stop + 1], tpr[stop - 1 : stop + 1])
-    x, y = np.append(fpr[:stop], max_fpr), np.append(tpr[:stop], last_tpr)
-    area, chance = np.sum(np.diff(x) * (y[1:] + y[:-1])) / 2, max_fpr**2 / 2
-    return float((1 + (area - chance) / (max_fpr - chance)) / 2 if standardized else area)
+    widths = np.diff(np.minimum(fpr, max_fpr))
+    rises = np.diff(tpr) * np.nan_to_num(ratio(widths, np.diff(fpr)))
+    area = np.sum(widths * (tpr[..., :-1] + rises / 2), axis=-1) + 0 * (fpr + tpr)[..., -1]
+    chance = max_fpr**2 / 2
+    return (1 + (area - chance) / (max_fpr - chance)) / 2 if standardized else area
 
 
-def break_even(histogram: Histogram) -> float:
-    tp, fp, _, _ = cumulative(histogram)
-    return float(ratio(np.interp(tp[-1], tp + fp, tp), tp[-1]))
+def average_precision(histogram: Histogram) -> Amount:
+    """With each cell as a tie. Counted rows are read by `ranking`, which knows better."""
+    tp, fp = (side[..., 1:] for side in flagged(histogram))
+    precisions = histogram.positives[..., ::-1] * (tp / np.maximum(tp + fp, 5e-324))
+    return ratio(precisions.sum(axis=-1), histogram.positives.sum(axis=-1))
 
 
-def equal_error_rate(histogram: Histogram) -> float:
+def break_even(histogram: Histogram) -> Amount:
+    tp, fp = flagged(histogram)
+    return ratio(interpolated(tp[..., -1], tp + fp, tp), tp[..., -1])
+
+
+def equal_error_rate(histogram: Histogram) -> Amount:
     fpr, tpr, _ = roc_curve(histogram)
-    return math.nan if np.isnan(fpr[-1] + tpr[-1]) else float(np.interp(1, fpr + tpr, fpr))
+    return interpolated(1, fpr + tpr, fpr) + 0 * (fpr + tpr)[..., -1]  # NaN without both sides.
 
 
-def ks(histogram: Histogram) -> float:
+def ks(histogram: Histogram) -> Amount:
     fpr, tpr, _ = roc_curve(histogram)
-    return float(np.abs(tpr - fpr).max())
+    return np.abs(tpr - fpr).max(axis=-1)

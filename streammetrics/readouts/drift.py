@@ -59,19 +59,6 @@ def drifted(psi: float, p_value: float) -> bool:
     return bool(psi > LARGE_PSI and p_value < SIGNIFICANT)
 
 
-def rows_at_least(weights: Floats, heaviest: float = math.inf) -> float:
-    """A lower bound on Kish's effective number of rows, from the weights of their cells.
-
-    No row weighs more than its cell, nor more than `heaviest`.
-    """
-    if not weights.any():
-        return 0.0
-    with np.errstate(under="ignore"):
-        shares = weights / weights.max()
-        most = np.minimum(weights, heaviest or math.inf) / weights.max()  # It may underflow to 0.
-        return float(shares.sum() ** 2 / np.sum(shares * most))
-
-
 def distances(reference: Floats, current: Floats, rows: Sequence[float] | None = None) -> Drift:
     """Compare two arrays of counts on the same cells. If they are weights, give their `rows`."""
     if not (reference.any() and current.any()):

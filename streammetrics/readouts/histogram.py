@@ -16,7 +16,8 @@ from streammetrics.stores.store import Store
 class Histogram(NamedTuple):
     """Lowest first. Cell i is ``[lower[i], upper[i])`` or, if `exact`, the score `lower[i]`.
 
-    Where lower scores are better, it is of the negated scores, and `sign` is -1.
+    Where lower scores are better, it is of the negated scores, and `sign` is -1. The counts may
+    have leading axes, along which lie other counts of the same cells; see `variations`.
     """
 
     negatives: Array
@@ -27,20 +28,17 @@ class Histogram(NamedTuple):
     sign: int = 1
 
 
-def histograms(
-    store: Store, declared: tuple[float, ...], sign: int = 1, joined: bool = False
-) -> list[Histogram]:
-    """Return one per column or, if `joined`, one that runs through all columns in turn."""
+def histograms(store: Store, declared: tuple[float, ...], sign: int = 1) -> list[Histogram]:
+    """Return one per column."""
     cells, layout, level = store.cells, store.layout, store.level
     lowest = layout.lowest(cells.keys, level)
     ends = layout.ends(cells.keys, level) if level else lowest
     if sign < 0:
         lowest, ends = -_last(ends) if level else -ends, -lowest
     arrays = *map(wide, cells.counts), to_scores(lowest), to_scores(ends)
-    spans = [(0, len(cells))] if joined else pairwise(cells.starts.tolist())
     found = [
         Histogram._make([*(array[start:stop][::sign] for array in arrays), not level, sign])
-        for start, stop in spans
+        for start, stop in pairwise(cells.starts.tolist())
     ]
     lower = arrays[2]
     # A declared threshold also flags its float32 rounding. Where that holds rows in a cell of its
@@ -54,16 +52,6 @@ def histograms(
 
 def _last(ends: Ints) -> Ints:
     return np.where(ends == INFINITY, ends, ends - 1)
-
-
-def extremes(histogram: Histogram) -> tuple[Histogram, Histogram]:
-    """The worst and the best order: within each cell, all negatives on top, or all positives."""
-    negatives, positives, lower, upper = (np.repeat(array, 2) for array in histogram[:4])
-    on_top = np.arange(len(lower)) % 2
-    return (
-        Histogram(negatives * on_top, positives * (1 - on_top), lower, upper, False),
-        Histogram(negatives * (1 - on_top), positives * on_top, lower, upper, False),
-    )
 
 
 class Cut:
@@ -100,10 +88,10 @@ class Cut:
         return at, float(lower[at]), shared if lower[at] < threshold else 0
 
     def counts(self, histogram: Histogram) -> tuple[float, ...]:
-        """TP, FP, FN, TN, the threshold used, and the rows that may have moved."""
+        """TP, FP, FN, TN, the threshold used, the rows that may have moved, and their positives."""
         at, used, uncertain = self.place(histogram)
         sides = histogram.positives, histogram.negatives
         parts = [*(side[at:][::-1] for side in sides), *(side[:at] for side in sides)]
         # Weights are summed in the order of the curves, so that the two agree to the last bit.
         sums = [(p if p.dtype.kind == "i" else p.cumsum()[-1:]).sum().item() for p in parts]
-        return *sums, histogram.sign * used + 0.0, uncertain
+        return *sums, histogram.sign * used + 0.0, uncertain, uncertain and sides[0][at].item()

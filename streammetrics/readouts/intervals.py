@@ -1,7 +1,6 @@
-"""Sampling uncertainty from counts."""
+"""The intervals that have a closed form."""
 
 import math
-from collections.abc import Iterator
 from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
@@ -10,7 +9,6 @@ import numpy as np
 
 from streammetrics import kernels
 from streammetrics.runtime.aliases import Floats
-from streammetrics.stores.cells import Cells, wide
 from streammetrics.stores.store import Store
 
 # Set by simulation: it keeps 93% where the positives spread twice as widely as the negatives.
@@ -18,6 +16,8 @@ _SPARE_FREEDOM = 3
 _AS_GOOD_AS_NORMAL = 2000
 _QUICK_STEPS = 16
 _SERIES_FREEDOM = 100
+_ENOUGH_FOR_JEFFREYS = 40
+_DEVIATIONS = np.sinh(np.linspace(-4, 4, 2001))
 
 
 class Interval(NamedTuple):
@@ -39,15 +39,17 @@ class AucSample(NamedTuple):
     positives: float
 
 
-def auc_sample(store: Store, auc: float, n: float, p: float, sign: int) -> AucSample:
-    if n < 1 or p < 1:
+def auc_sample(store: Store, auc: float, totals: Floats, rows: Floats, sign: int) -> AucSample:
+    """`totals` are the weights of the negatives and the positives, which are worth `rows`."""
+    n, p = rows.tolist()
+    if not (n > 0 and p > 0):
         return AucSample(math.nan, math.nan, n, p)
-    if n == 1 or p == 1:
-        return AucSample(auc, math.nan, n, p)
+    if min(n, p) <= 1:
+        return AucSample(auc, math.nan, max(n, 1), max(p, 1))
     rising = auc if sign > 0 else 1 - auc  # Reversing the order changes no variance.
-    loops = kernels.suited_to_reading(store.size, 1)
-    of_positives, of_negatives = loops.placement_sums(*store.ranked()[:2], rising, n, p)
-    return AucSample(auc, of_positives / (p - 1) / p + of_negatives / (n - 1) / n, n, p)
+    loops, (negatives, positives) = kernels.suited_to_reading(store.size, 1), totals.tolist()
+    sums = loops.placement_sums(*store.ranked()[:2], rising, negatives, positives)
+    return AucSample(auc, sums[0] / positives / (p - 1) + sums[1] / negatives / (n - 1), n, p)
 
 
 def delong(sample: AucSample, level: float) -> Interval:
@@ -95,63 +97,27 @@ def score(sample: AucSample, level: float) -> Interval:
     return Interval(end(0.0), end(1.0))
 
 
-METHODS = {"delong": delong, "score": score}
-
-
-def wilson(hits: float, rows: float, level: float) -> Interval:
-    """The score interval of a share."""
-    square = NormalDist().inv_cdf((1 + level) / 2) ** 2
-    margin = math.sqrt(square * (hits * (rows - hits) / (rows or math.nan) + square / 4))
-    low, high = ((hits + square / 2 + side * margin) / (rows + square) for side in (-1, 1))
-    return Interval(max(float(low), 0.0), min(float(high), 1.0))
-
-
-def resampled_outcomes(
-    outcomes: Cells, classes: int, generator: "np.random.Generator"
-) -> Iterator[Cells]:
-    """As `resampled`, for a confusion matrix. The ranks of its misses are drawn to match."""
-    ranks, counts = int(outcomes.keys.searchsorted(classes)), wide(outcomes.counts[0])
-    rows, lower = round(counts[ranks:].sum().item()), counts[:ranks] * (outcomes.keys[:ranks] > 0)
-    hit = np.equal(*np.divmod(outcomes.keys[ranks:] - classes, classes))
-    while rows:
-        pairs = generator.multinomial(rows, counts[ranks:] / counts[ranks:].sum())
-        by_rank = np.where(outcomes.keys[:ranks] == 0, pairs[hit].sum(), 0)
-        if lower.any():
-            by_rank += generator.multinomial(pairs[~hit].sum(), lower / lower.sum())
-        yield outcomes.holding((np.concatenate([by_rank, pairs]),))
-
-
-def resampled(store: Store, generator: "np.random.Generator") -> Iterator[Store]:
-    """Yield, without end, as many rows as the store holds, drawn with replacement."""
-    cells = store.cells
-    counts = wide(np.concatenate(cells.counts))
-    occupied = np.flatnonzero(counts)
-    rows, shares = round(counts.sum().item()), counts[occupied] / (counts.sum() or 1)
-    # Where nearly each row has a cell of its own, drawing rows is several times faster.
-    few = not store.level and not cells.weighted and rows < 4 * len(occupied)
-    cell_of_row = np.repeat(occupied, counts[occupied]) if few else None
-    while rows:
-        if cell_of_row is None:
-            drawn = np.zeros(len(counts), np.int64)
-            drawn[occupied] = generator.multinomial(rows, shares)
-        else:
-            drawn = np.bincount(cell_of_row[generator.integers(rows, size=rows)], None, len(counts))
-        sides = drawn[: len(cells)], drawn[len(cells) :]
-        yield Store(store.layout, store.level, cells.holding(sides))
-
-
-def percentiles(resampled: Floats, level: float) -> Interval:
-    """The central `level` of the resamples in which the statistic is defined."""
-    defined = resampled[~np.isnan(resampled)]
-    if not len(defined):
+def of_share(hits: float, misses: float, level: float) -> Interval:
+    """Jeffreys' interval. With few hits or few misses that can fall short of its level, and it is
+    then Clopper and Pearson's, which cannot."""
+    if not hits + misses > 0:
         return Interval(math.nan, math.nan)
-    return Interval(*np.quantile(defined, [(1 - level) / 2, (1 + level) / 2]).tolist())
+    less, tail = 0.0 if min(hits, misses) < _ENOUGH_FOR_JEFFREYS else 0.5, (1 - level) / 2
+    low = _beta_quantile(hits + less, misses + 1 - less, tail) if hits else 0.0
+    high = _beta_quantile(hits + 1 - less, misses + less, 1 - tail) if misses else 1.0
+    return Interval(low, high)
 
 
-def jackknife(estimate: float, leave_one_out: Floats, level: float) -> Interval:
-    groups = len(leave_one_out)
-    margin = student_t(level, groups - 1) * math.sqrt((groups - 1) * np.var(leave_one_out))
-    return Interval(estimate - margin, estimate + margin)
+def _beta_quantile(a: float, b: float, share: float) -> float:
+    """Here so that the core does not need SciPy. The density of the log odds is nearly normal."""
+    if a > b:
+        return 1 - _beta_quantile(b, a, 1 - share)
+    shifts = _DEVIATIONS * min(math.sqrt(1 / a + 1 / b), 25)  # From the mode.
+    with np.errstate(under="ignore"):
+        density = np.exp(a * shifts - (a + b) * np.log1p(a / (a + b) * np.expm1(shifts)))
+    mass = np.append(0, np.cumsum((density[1:] + density[:-1]) * np.diff(shifts)))
+    odds = a / b * math.exp(np.interp(share * mass[-1], mass, shifts))
+    return odds / (1 + odds)
 
 
 @lru_cache(maxsize=4096)

@@ -4,13 +4,14 @@ import difflib
 import math
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+
+import numpy as np
 
 from streammetrics.readouts import catalog, operating
-from streammetrics.readouts.catalog import Readout
-from streammetrics.readouts.confusion import RATES
-from streammetrics.readouts.histogram import Histogram
+from streammetrics.readouts.confusion import RATES, Amount
+from streammetrics.readouts.figure import Figure, Readout
 from streammetrics.readouts.reading import PerClass, Reading
+from streammetrics.readouts.weights import counts_rows
 
 
 def _number(text: str) -> float:
@@ -43,6 +44,7 @@ _ELSEWHERE |= {
     "nll": "log_loss",
     "sensitivity": "recall",
 }
+_ENDS = ("low", "high")
 _FORMS = {"matrix": "multiclass metrics with curves=False"}
 
 
@@ -60,20 +62,20 @@ def named(name: str, task: str) -> Readout:
     known = catalog.CATALOG.get(name)
     if known and task in known.tasks:
         return known
+    stem, _, end = str(name).rpartition(".")
+    if end in _ENDS:
+        return _end_of(named(stem, task), end)
     base, *parts = str(name).split("@")
     if not parts or base not in catalog.names_for(task):
         raise _unknown(base, task)
     readout, given = catalog.CATALOG[base], dict(part.partition("=")[::2] for part in parts)
-    allowed = readout.arguments_for(task)
+    readout, allowed = readout._replace(name=name, title=name), catalog.arguments_of(readout, task)
     try:
         if len(parts) == 1 and task == "binary" and base in RATES and set(given) <= {*RATES, "top"}:
-            goal = _goal(base, *given.popitem())
-            return readout._replace(name=name, title=name, function=lambda r: r.in_any_order(goal))
+            goal, has_goal = _goal(base, *next(iter(given.items()))), "top" not in given
+            return readout._replace(function=goal, arguments=(), interval=None, has_goal=has_goal)
         if len(given) == len(parts) and set(given) <= set(allowed):
-            arguments = {key: _ARGUMENTS[key](text.lower()) for key, text in given.items()}
-            return readout._replace(
-                name=name, title=name, function=partial(_call, readout, arguments)
-            )
+            return readout._replace(given={k: _ARGUMENTS[k](v.lower()) for k, v in given.items()})
     except ValueError as error:
         choices = str(error) if str(error).startswith(":") else ""
         raise ValueError(f"{name!r} has a value that is missing or out of range{choices}") from None
@@ -82,33 +84,39 @@ def named(name: str, task: str) -> Readout:
     raise ValueError(f"{name!r} is not a read-out of {_of(task)}: after @, {base} takes {takes}")
 
 
-def _call(readout: Readout, arguments: dict[str, object], reading: Reading) -> catalog.Result:
-    own = dict(arguments)
-    shared = {key: own.pop(key) for key in ("threshold", "average") if key in own}
-    return readout.function(reading.but(**shared) if shared else reading, **own)
+def _end_of(readout: Readout, end: str) -> Readout:
+    def function(reading: Reading) -> Amount:
+        return Figure(readout, reading).interval()[_ENDS.index(end)]
+
+    name = f"{readout.name}.{end}"
+    return Readout(name, name, function, readout.tasks, readout.higher_is_better, estimate=False)
 
 
-def _goal(rate: str, other: str, text: str) -> Callable[[Histogram], float]:
+def _goal(rate: str, other: str, text: str) -> Callable[[Reading], Amount]:
     limit = _number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if other != "top":
         if abs(limit) > 1 and other != "lift":
             raise ValueError
-        return partial(operating.best_rate, rate=rate, other=other, limit=limit)
-    if not (0 < limit <= 1 if text.endswith("%") else limit >= 1):
+        return lambda reading: operating.best_rate(reading.histogram, rate, other, limit)
+    if not (0 < limit <= 1 if text.endswith("%") else 1 <= limit < math.inf):
         raise ValueError
 
-    def at_top(histogram: Histogram) -> float:
-        rows = limit * operating.total_rows(histogram) if text.endswith("%") else limit
-        if histogram.positives.dtype.kind == "f" and rows > operating.total_rows(histogram):
-            return math.nan  # Of small or faded weights, the top would be everything.
-        return float(getattr(operating.top(histogram, rows), rate))
+    def at_top(reading: Reading) -> Amount:
+        total = operating.total_rows(reading.histogram)
+        rows = limit * total if text.endswith("%") else limit
+        # Small or faded weights do not say how many places would stay empty.
+        defined = (total > 0) & (counts_rows(reading.tally) | (rows <= total * (1 + 1e-12)))
+        return np.where(defined, getattr(operating.top(reading.histogram, rows), rate), np.nan)
 
     return at_top
 
 
 def did_you_mean(name: str, known: list[str]) -> str:
-    meant = _ELSEWHERE.get(name.lower())
-    near = [meant] if meant in known else difflib.get_close_matches(name.lower(), known, cutoff=0.5)
+    """Only for a misspelling or a synonym. A further word, as in subset_accuracy, is neither."""
+    name = name.lower()
+    meant = _ELSEWHERE.get(stem := name.removesuffix("_score"), stem)
+    others = [each for each in known if not {*each.split("_")} < {*name.split("_")}]
+    near = [meant] if meant in known else difflib.get_close_matches(name, others, cutoff=0.75)
     return f" (is it {' or '.join(map(str, near))}?)" if near else ""
 
 
@@ -133,10 +141,12 @@ def check_known(name: str) -> None:
     named(name, "binary")
 
 
-def threshold_in(name: str) -> float | None:
-    """The threshold that a valid name asks for, so that a caller can declare it."""
-    given = dict(part.partition("=")[::2] for part in name.split("@")[1:])
-    return float(given["threshold"]) if "threshold" in given else None
+def thresholds_in(names: Iterable[str]) -> list[float]:
+    """The finite thresholds that valid names ask for, so that a caller can declare them."""
+    stems = (name.removesuffix(".low").removesuffix(".high") for name in names)
+    parts = (part.partition("=") for stem in stems for part in stem.split("@")[1:])
+    asked = (_number(text) for key, _, text in parts if key == "threshold")
+    return [threshold for threshold in asked if math.isfinite(threshold)]
 
 
 def values(reading: Reading, names: Iterable[str], warn: bool = True) -> dict[str, PerClass]:

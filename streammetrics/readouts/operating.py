@@ -7,8 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streammetrics.readouts.confusion import LOWER_IS_BETTER, RATES, Confusion, point_at, ratio
-from streammetrics.readouts.curves import all_points, cumulative
+from streammetrics.readouts.confusion import (
+    LOWER_IS_BETTER,
+    RATES,
+    Amount,
+    Confusion,
+    point_at,
+    ratio,
+)
+from streammetrics.readouts.curves import all_points, cumulative, interpolated
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Floats
 
@@ -46,6 +53,7 @@ def best_threshold(
             rate = getattr(points, name[4:])
             allowed &= rate <= limit if name == "max_fpr" else rate >= limit
     values = _apply(metric, points) if callable(metric) else getattr(points, metric)
+    values = -values if metric in LOWER_IS_BETTER else values
     candidates = np.flatnonzero(allowed & ~np.isnan(values))
     flagging = candidates[candidates > 0]
     if not len(flagging):
@@ -76,27 +84,29 @@ def _apply(function: Objective, points: Confusion) -> Floats:
     return np.array([at(index) for index in range(len(points.tp))], np.float64)
 
 
-def best_rate(histogram: Histogram, rate: str, other: str, limit: float) -> float:
+def best_rate(histogram: Histogram, rate: str, other: str, limit: float) -> Amount:
     """The best `rate` among the thresholds at which `other` is at least as good as `limit`."""
-    points = all_points(histogram)
+    points, slack = all_points(histogram), 1e-12 * abs(limit)  # Weights round.
     values, others = getattr(points, rate), getattr(points, other)
-    better = others <= limit if other in LOWER_IS_BETTER else others >= limit
-    values = values[better | np.isclose(others, limit, rtol=1e-12, atol=0)]  # Weights round.
-    values = values[~np.isnan(values)]
-    if not len(values):
-        return math.nan
-    return float(values.min() if rate in LOWER_IS_BETTER else values.max())
+    allowed = others <= limit + slack if other in LOWER_IS_BETTER else others >= limit - slack
+    best = np.fmin if rate in LOWER_IS_BETTER else np.fmax
+    return best.reduce(np.where(allowed, values, np.nan), axis=-1)
 
 
-def top(histogram: Histogram, rows: ArrayLike) -> Confusion:
-    """Flag this many of the best rows, taking a share of the cell in which that number ends."""
+def top(histogram: Histogram, rows: Amount) -> Confusion:
+    """Flag this many of the best rows, taking a share of the cell in which that number ends.
+
+    Places that no row fills are wasted, as in ranking, and so count as false positives.
+    """
     tp, fp, fn, tn = cumulative(histogram)
-    tp, fp, fn, tn = (np.interp(rows, tp + fp, counts) for counts in (tp, fp, fn, tn))  # type: ignore[arg-type]
-    return Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
+    ends = tp + fp
+    tp, fp, fn, tn = (interpolated(rows, ends, counts) for counts in (tp, fp, fn, tn))
+    empty = rows - ends[..., -1]
+    return Confusion(tp=tp, fp=fp + np.where(empty > 1e-9 * rows, empty, 0), fn=fn, tn=tn)
 
 
-def total_rows(histogram: Histogram) -> float:
-    return float(histogram.negatives.sum()) + float(histogram.positives.sum())
+def total_rows(histogram: Histogram) -> Amount:
+    return sum(side.sum(axis=-1).astype(np.float64) for side in histogram[:2])
 
 
 def lift_table(histogram: Histogram, groups: int) -> LiftTable:

@@ -1,19 +1,20 @@
 """One look at a tally: what several read-outs have in common is worked out once."""
 
+import copy
 from collections.abc import Callable
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from streammetrics.readouts import calibration, intervals, ranking
+from streammetrics.inputs.thresholds import Threshold, by_column
+from streammetrics.readouts import calibration, curves, intervals, ranking, weights
 from streammetrics.readouts.calibration import Forecasts
-from streammetrics.readouts.confusion import Confusion
-from streammetrics.readouts.histogram import Cut, Histogram, extremes, histograms
+from streammetrics.readouts.confusion import Amount, Confusion
+from streammetrics.readouts.histogram import Cut, Histogram, histograms
 from streammetrics.readouts.ranking import Bounded
-from streammetrics.runtime.aliases import Array, Floats, Json
+from streammetrics.readouts.variations import Variation
+from streammetrics.runtime.aliases import Array, Floats
 from streammetrics.runtime.caching import cached
-from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
@@ -22,26 +23,47 @@ Average = Literal["macro", "weighted", "micro"] | None
 PerClass = float | Floats
 
 
+class Columns(NamedTuple):
+    """The binary problems that a read-out comes from, and their weights if it is their mean."""
+
+    readings: "list[Reading]"
+    weights: Floats | None
+
+
 class Reading:
-    """Of one column. Rates are at `threshold`, which defaults to that of the settings."""
+    """Of one column. Rates are at `threshold`, which defaults to that of the settings.
+
+    In a `varied` reading the counts have leading axes, so read-outs work along the last.
+    """
+
+    _variation: Variation | None = None
+    _counted: Self  # What a varied reading is a variation of.
+    design_effect = 1.0  # How many of its rows tell as much as one independent row.
 
     def __init__(
-        self, tally: Tally, threshold: ArrayLike | None = None, average: Average = "macro"
+        self, tally: Tally, threshold: Threshold = None, average: Average = "macro"
     ) -> None:
         if average not in ("macro", "weighted", "micro", None):
             raise ValueError(
                 f"average must be 'macro', 'weighted', 'micro' or None; got {average!r}"
             )
         self.tally, self.settings, self.average = tally, tally.settings, average
-        self.threshold = self.settings.default_threshold if threshold is None else threshold
-        self.sign = self.settings.task.sign
+        self.threshold, self.sign = threshold, self.settings.task.sign
 
     def but(self, **changes: object) -> Self:
         """Return a reading at another `threshold` or `average`, which keeps what still holds."""
-        given: Json = {"threshold": self.threshold, "average": self.average} | changes
-        other = type(self)(self.tally, **given)
-        outdated = ["confusion"] if "threshold" in changes else []
-        vars(other).update({k: v for k, v in vars(self).items() if k not in (*given, *outdated)})
+        other = copy.copy(self)
+        vars(other).update(changes)
+        for outdated in ("thresholds", "_at_threshold", "confusion") * ("threshold" in changes):
+            vars(other).pop(outdated, None)
+        return other
+
+    def _anew(self) -> Self:
+        return type(self)(self.tally, self.threshold, self.average)
+
+    def varied(self, variation: Variation) -> Self:
+        other = self._anew()
+        other._variation, other._counted = variation, self
         return other
 
     @property
@@ -49,65 +71,103 @@ class Reading:
         self.settings.task.need_curves()
         return self.tally.store
 
+    @property
+    def is_exact(self) -> bool:
+        return not self.tally.store.level
+
     @cached
     def histogram(self) -> Histogram:
+        if self._variation:
+            return self._variation.histogram(self._counted)
         return histograms(self.store, self.settings.thresholds, self.sign)[0]
 
     @cached
     def forecasts(self) -> Forecasts:
-        return calibration.forecasts(self.histogram, self.settings.task.from_logits)
+        cells, from_logits = self.histogram, self.settings.task.from_logits
+        if self._variation:
+            return calibration.forecasts_at(cells.lower, cells, from_logits)
+        return calibration.forecasts(cells, from_logits)
 
-    def calibration(self, function: Callable[..., float], **arguments: object) -> float:
+    def calibration(self, function: Callable[..., Amount], **arguments: object) -> Amount:
         return function(self.forecasts, **arguments)
+
+    @property
+    def confidence(self) -> "Reading | None":
+        """The binary problem whose calibration error is this one's, if that was counted."""
+        return self
 
     @cached
     def ranking(self) -> ranking.Ranking:
-        return ranking.ranking(self.store, self.sign)
+        """Rows that share a cell come in any order, unless the user chose the bins."""
+        if self.settings.bins_chosen or not self.store.level:
+            return ranking.ranking(self.store, self.sign)
+        units = weights.units(self.tally)
+        if np.isnan(units).any():
+            mean = self.tally.totals().sum(axis=0) / max(self.tally.rows, 1)
+            units = np.where(np.isnan(units), mean, units)
+        return ranking.ranking(self.store, self.sign, units)
+
+    @cached
+    def roc_auc(self) -> Bounded[Amount]:
+        if self._variation:
+            return Bounded(*[curves.partial_auc(self.histogram, 1, False)] * 3)
+        return ranking.single_roc_auc(self.store, self.sign)
+
+    @cached
+    def average_precision(self) -> Bounded[Amount]:
+        if self._variation:
+            return Bounded(*[curves.average_precision(self.histogram)] * 3)
+        return Bounded._make(each.item() for each in self.ranking.average_precision)
+
+    def ranked(self, name: str) -> Bounded[Amount]:
+        """ROC AUC or average precision."""
+        found: Bounded[Amount] = getattr(self, name)
+        return found
 
     def totals(self, side: int) -> Array:
         """Per column, the negatives (0) or the positives (1)."""
-        ranked = self.tally.store.ranked()
-        counts, dtype = ranked[side], wide(ranked[side][:0]).dtype
-        spans = zip(ranked.starts.tolist(), ranked.stops.tolist(), strict=True)
-        return np.array([counts[start:stop].sum(dtype=dtype) for start, stop in spans])
+        return np.asarray(self.tally.totals()[side])
+
+    @cached
+    def units(self) -> Floats:
+        """What one independent negative weighs, and one positive. NaN if that is not known."""
+        return weights.units(self.tally)[:, 0] * self.design_effect
+
+    @cached
+    def auc_sample(self) -> intervals.AucSample:
+        totals = self.tally.totals()[:, 0].astype(np.float64)
+        rows = totals / self.units
+        return intervals.auc_sample(self.store, self.roc_auc.value, totals, rows, self.sign)
+
+    @cached
+    def thresholds(self) -> list[float]:
+        """One for each column."""
+        if self.threshold is None:
+            return self.settings.default_thresholds()
+        return by_column(self.threshold, self.settings.task)
 
     def cut(self, threshold: float) -> Cut:
         return Cut(threshold, self.store, self.settings.thresholds, self.sign)
 
     @cached
-    def confusion(self) -> Confusion:
-        tp, fp, fn, tn, used, moved = self.cut(float(self.threshold)).counts(self.histogram)  # type: ignore[arg-type]
-        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=used, uncertain=moved)
-
-    def bounded(self, name: str) -> Bounded[PerClass]:
-        """ROC AUC or average precision."""
-        value, low, high = getattr(self.ranking, name)
-        return Bounded(value.item(), low.item(), high.item())
-
-    def roc_auc(self) -> Bounded[PerClass]:
-        return Bounded(*ranking.single_roc_auc(self.store, self.sign))
+    def _at_threshold(self) -> tuple[Amount, ...]:
+        return self.cut(self.thresholds[0]).counts(self.histogram)
 
     @cached
-    def auc_sample(self) -> intervals.AucSample:
-        found = self.ranking
-        facts = found.roc_auc.value.item(), found.negatives.item(), found.positives.item()
-        return intervals.auc_sample(self.store, *facts, self.sign)
+    def confusion(self) -> Confusion:
+        """With a threshold that lies inside a cell rounded down, whatever that does to a rate."""
+        if self._variation:
+            return self._variation.confusion(self._counted)
+        tp, fp, fn, tn, used, moved, _ = self._at_threshold
+        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=used, uncertain=moved)
 
-    def in_any_order(self, function: Callable[[Histogram], float]) -> Bounded[float]:
-        """Bound a function that only rises or only falls as the ranking improves."""
-        value = function(self.histogram)
-        others = () if self.histogram.exact else map(function, extremes(self.histogram))
-        values = [value, *others]
-        return Bounded(value, min(values), max(values))
+    @property
+    def uncertain_positives(self) -> Amount:
+        return self._at_threshold[-1]
 
-    def rate(self, name: str, **arguments: object) -> PerClass:
-        return float(getattr(self.confusion, name))
+    def rate(self, name: str, **arguments: object) -> Amount:
+        return getattr(self.confusion, name)
 
-    def why_not_a_sample(self) -> str | None:
-        if self.tally.rescaled:
-            return "these counts are decayed, rebalanced or estimated"
-        if self.tally.weighted and not self.settings.frequency_weights:
-            return (
-                "these are weighted. If the weights are repeat counts, set frequency_weights=True"
-            )
+    def columns(self, averaged: bool, rate: bool) -> Columns | None:
+        """What a read-out's interval is made of, if it is not found of this reading itself."""
         return None

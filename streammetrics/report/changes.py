@@ -9,7 +9,9 @@ import numpy as np
 from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.mergeable import Mergeable, like, state_of
 from streammetrics.readouts import change
+from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.drift import drifted
+from streammetrics.readouts.weights import effective_rows
 from streammetrics.report import distances
 from streammetrics.report.parts import view_of
 from streammetrics.runtime.aliases import Json
@@ -58,7 +60,7 @@ class Stream:
         self.frame: Frame | None = None
         self.spans: Json = dict.fromkeys(SCOPES)
         self._starts: list[float | None] = [None]
-        self._heaviest = math.inf  # The most that a row in view weighs, which only a decay knows.
+        self._fades = isinstance(state, Decayed)
         if isinstance(state, Steps):
             self.frame = frame = frame or Frame.of(state, now)
             start = state.timing.start
@@ -69,8 +71,6 @@ class Stream:
             self._first_latest = int(np.searchsorted(steps, frame.latest.start))
         else:
             self._steps, self._first_latest = [tally_of(view_of(part, now))], 0
-        if isinstance(state, Decayed):
-            self._heaviest = state.heaviest_at(now)
 
     @cached
     def _blocks(self) -> dict[int, Tally]:
@@ -109,7 +109,7 @@ class Stream:
         }
 
     def _drift(self, before: Accumulator, after: Accumulator) -> list[Json]:
-        columns = distances.by_column(before, after, self._heaviest)
+        columns = distances.by_column(before, after)
         rows = [_among(self._peers, distances.worst(columns))]
         if self._settings.task.columns:
             rows += [_among(self._peers * len(columns), column) for column in columns]
@@ -124,16 +124,16 @@ class Stream:
         return rows
 
     def rows_of_one_score(self) -> float | None:
-        """The rows of a decay's commonest score, or 0 until the rest fade to under half a row."""
-        if self._heaviest == math.inf:
+        """The rows of a decay's commonest score, or 0 until the rest fade to under one row."""
+        if not self._fades:
             return None
-        if not (self._heaviest and self._settings.task.curves):
+        tally, task = self._steps[0], self._settings.task
+        if not (task.curves and tally.store.size):
             return 0.0
-        store = self._steps[0].store
-        columns = [np.add(*store.column(c).counts) for c in range(self._settings.task.width)]
-        if any(cells.sum() - cells.max(initial=0) >= self._heaviest / 2 for cells in columns):
-            return 0.0
-        return float(min(cells.max(initial=0) for cells in columns) / self._heaviest)
+        columns = [np.add(*tally.store.column(c).counts) for c in range(task.width)]
+        shares = np.array([ratio(cells.max(initial=0), cells.sum()) for cells in columns])
+        rows = effective_rows(tally, together=True)
+        return float(np.min(shares * rows)) if np.all((1 - shares) * rows < 1) else 0.0
 
     def fall(self) -> Json | None:
         """The surest drop in quality from some step on. None while there are too few rows."""
@@ -141,7 +141,7 @@ class Stream:
         if not (whole.rows and task.labelled):
             return None
         known = None if self._reference is None else tally_of(self._reference)
-        steps, found = change.trials(self._steps, whole, self._heaviest), None
+        steps, found = change.trials(self._steps, whole), None
         if known and known.settings.task.name == task.name:
             found = change.find_fall(steps, change.trials([known], known))
         if not found:  # The reference may have no labels, or too few positives.

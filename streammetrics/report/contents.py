@@ -6,13 +6,15 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from streammetrics.accumulators.base import Accumulator, look, tally_of
+import numpy as np
+
+from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
 from streammetrics.inputs.names import printable
+from streammetrics.readouts import weights
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.drift import LARGE_PSI
-from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.warning import WIDE
 from streammetrics.report import history, tables
 from streammetrics.report.classes import classes
@@ -47,11 +49,14 @@ def weakest(found: Findings) -> list[str]:
 def _traits(total: Accumulator, found: Findings) -> Json:
     task = settings_of(total).task
     softmax = task.from_logits and task.exclusive
-    why_no_sample = look(total, Reading.why_not_a_sample)
+    tally = tally_of(total)
+    unknown = tally.rows and np.isnan(weights.units(tally)).all() and not found.get("cluster")
     return {
-        "sample": not (why_no_sample or found.get("cluster")),
-        "why_no_sample": None if found.get("cluster") else why_no_sample,
-        "weighted": tally_of(total).weighted,
+        "sample": weights.counts_rows(tally) and not found.get("cluster"),
+        "why_no_sample": "these are estimated, or were weighted by an earlier release"
+        if unknown
+        else None,
+        "weighted": tally.weighted,
         "sign": task.sign,
         "softmax": softmax,
         "unit": "probability" if softmax else "logit" if task.from_logits else "score",
@@ -83,9 +88,9 @@ def model(
     by_segment = history.segment_periods(parts, room.periods, watched)
     figures = partial(
         sliced,
-        threshold=found.get("threshold"),
+        threshold=found.get("thresholds", found.get("threshold")),
         asked=found.get("metrics", ()),
-        buckets=() if parts.cluster else None,  # They are not kept for a segment's periods.
+        independent=not parts.cluster,  # Buckets are not kept for a segment's periods.
     )
     data = found | _traits(total, found) | {"name": printable(name), "step": parts.step}
     if parts.segments:

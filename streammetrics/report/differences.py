@@ -1,66 +1,48 @@
 """Each later model against the first, on the same rows, with a verdict in words."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from streammetrics.accumulators.base import tally_of
-from streammetrics.accumulators.comparing import left_out
-from streammetrics.readouts import intervals, naming
+from streammetrics.inputs.thresholds import Threshold
+from streammetrics.readouts import jackknife, naming
 from streammetrics.readouts.catalog import BOUNDED
-from streammetrics.readouts.ranking import Bounded
+from streammetrics.readouts.figure import LEVEL
 from streammetrics.readouts.reading import Reading
+from streammetrics.report import uncertainty
 from streammetrics.report.findings import Findings
 from streammetrics.report.parts import Parts
-from streammetrics.report.uncertainty import LEVEL, enough, figures, has_interval
-from streammetrics.runtime.aliases import Floats
+from streammetrics.report.uncertainty import has_interval
 
 UNDECIDED = "not shown to differ"
 
 
 def differences(
-    models: Mapping[str, Parts], threshold: float | None, asked: Sequence[str]
+    models: Mapping[str, Parts], threshold: Threshold, asked: Sequence[str]
 ) -> list[Findings]:
     baseline, *others = models
     if not others or models[baseline].total.count < 2:
         return []
     names = list(dict.fromkeys([*BOUNDED, *filter(has_interval, asked)]))
-    readings = {name: Reading(tally_of(parts.total), threshold) for name, parts in models.items()}
-    values = {name: figures(reading, names) for name, reading in readings.items()}
-    rest = {name: _each_left_out(parts, threshold, names) for name, parts in models.items()}
-    sound, rows = enough(models[baseline].buckets.get((), ())), []
-    for model in others:
-        for i, metric in enumerate(names):
-            difference = float(values[model][i] - values[baseline][i])
-            low, high = math.nan, math.nan
-            if sound:
-                low, high = intervals.jackknife(
-                    difference, rest[model][:, i] - rest[baseline][:, i], LEVEL
-                )
-            least, most = _binning(metric, readings[model], readings[baseline], difference)
-            row = {"model": model, "baseline": baseline, "metric": metric}
-            found = {"difference": difference, "low": low, "high": high, "bounds": [least, most]}
-            rows.append(row | {"within_bounds": least <= 0 <= most and least < most} | found)
+    figures, estimates, rows = {}, {}, []
+    for name, parts in models.items():
+        reading = Reading(tally_of(parts.total), threshold)
+        figures[name] = uncertainty.figures_of(reading, names)
+        estimates[name] = uncertainty.estimates(reading, figures[name], parts.buckets.get((), ()))
+    for model, metric in itertools.product(others, names):
+        difference = low = high = least = most = math.nan
+        if metric in figures[model] and metric in figures[baseline]:
+            ours, theirs = figures[model][metric], figures[baseline][metric]
+            difference = float(ours.reported(warn=False) - theirs.reported(warn=False))
+            least, most = ours.bounds[0] - theirs.bounds[1], ours.bounds[1] - theirs.bounds[0]
+            if metric in estimates[model]:
+                pair = estimates[model][metric], estimates[baseline][metric]
+                low, high = jackknife.difference(*pair, ours.reading.tally, LEVEL)
+        row = {"model": model, "baseline": baseline, "metric": metric}
+        found = {"difference": difference, "low": low, "high": high, "bounds": [least, most]}
+        rows.append(row | {"within_bounds": least <= 0 <= most and least < most} | found)
     return [row | {"verdict": _verdict(row)} for row in rows]
-
-
-def _each_left_out(parts: Parts, threshold: float | None, names: list[str]) -> Floats:
-    total, buckets = tally_of(parts.total), parts.buckets.get((), ())
-    if total.weighted:  # A row that stands for many is in many buckets.
-        total = total.blank().merged(*buckets)
-    return np.array([figures(Reading(rest, threshold), names) for rest in left_out(total, buckets)])
-
-
-def _binning(
-    metric: str, model: Reading, baseline: Reading, difference: float
-) -> tuple[float, float]:
-    """The range in which the difference of the unbinned scores lies."""
-    if not math.isnan(difference):
-        ours, theirs = map(naming.named(metric, "binary").function, (model, baseline))
-        if isinstance(ours, Bounded) and isinstance(theirs, Bounded):
-            return float(ours.low - theirs.high), float(ours.high - theirs.low)
-    return difference, difference
 
 
 def _verdict(row: Findings) -> str:

@@ -1,7 +1,5 @@
 """The figures of drift: of each column, and of all of them together."""
 
-import math
-
 import numpy as np
 
 from streammetrics.accumulators.base import Accumulator
@@ -12,10 +10,8 @@ from streammetrics.runtime.aliases import Json
 FIGURES = ("psi", "ks", "ks_high", "jensen_shannon", "p_value")
 
 
-def by_column(
-    reference: Accumulator, current: Accumulator, heaviest: float = math.inf
-) -> list[Json]:
-    found, most = bounded_drift(reference, current, heaviest)
+def by_column(reference: Accumulator, current: Accumulator) -> list[Json]:
+    found, most = bounded_drift(reference, current)
     rows = np.column_stack([found.psi, found.ks, most, found.jensen_shannon, found.p_value])
     return [dict(zip(FIGURES, row, strict=True)) for row in rows.tolist()]
 

@@ -15,10 +15,12 @@ from streammetrics.inputs.settings import Settings
 from streammetrics.monitor.drift import Calibration
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.histogram import Cut, histograms
+from streammetrics.readouts.reading import Reading
 from streammetrics.report.changes import SCOPES, Stream
 from streammetrics.report.findings import SCORE_ENDS, by_class, headlines, named
 from streammetrics.report.parts import as_text
 from streammetrics.runtime.aliases import Floats, Json
+from streammetrics.stores.tally import Tally
 
 _ESTIMATED = ("roc_auc", "average_precision", "precision", "recall", "f1", "prevalence")
 
@@ -79,12 +81,14 @@ class Reader(NamedTuple):
             at = look(view, lambda reading: reading.confusion)
             counts = np.array([at.tp, at.fp, at.fn, at.tn])
         else:
-            threshold = settings.default_threshold if self.threshold is None else self.threshold
+            thresholds = Reading(Tally.empty(settings), self.threshold).thresholds
             sign = settings.task.sign
             declared = tally.settings.thresholds if sign == tally.settings.task.sign else ()
-            cut = Cut(threshold, tally.store, declared, sign)
+            cuts = {each: Cut(each, tally.store, declared, sign) for each in thresholds}
             columns = histograms(tally.store, declared, sign)
-            counts = np.array([cut.counts(column)[:4] for column in columns]).T
+            counts = np.array(
+                [cuts[t].counts(c)[:4] for t, c in zip(thresholds, columns, strict=True)]
+            ).T
         return np.asarray(ratio(counts[:2].sum(axis=0), counts.sum(axis=0)))
 
     def classes(self, rows: Stream | None, scores: Stream) -> list[Json]:

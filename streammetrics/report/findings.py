@@ -10,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from streammetrics.accumulators import summary
-from streammetrics.accumulators.base import Accumulator, Metrics, look
+from streammetrics.accumulators.base import Accumulator, Metrics, confusion_of, look, tally_of
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import merge, settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
+from streammetrics.inputs.thresholds import Threshold
 from streammetrics.readouts import catalog, intervals, naming
 from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.readouts.confusion import Confusion
-from streammetrics.readouts.ranking import Bounded
+from streammetrics.readouts.figure import LEVEL
 from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.warning import WIDE
+from streammetrics.readouts.weights import counts_rows
 from streammetrics.report import distances, uncertainty
 from streammetrics.report.parts import Parts, as_text
 from streammetrics.runtime.aliases import Json
@@ -28,8 +30,8 @@ from streammetrics.stores.tally import Tally
 Findings = Json
 
 SCORE_ENDS = ("roc_auc_score_low", "roc_auc_score_high")
-# A total gets more draws, unless it is so large that they are slow and its intervals tiny.
-_DRAWS, _MORE_DRAWS, _MANY_ROWS = 99, 199, 100_000
+# Beyond so many classes, the total's average precision gets an interval only if that is asked for.
+_MANY_CLASSES = 100
 _RANGED_IN_THE_TOTAL = ("average_precision", "accuracy", "precision", "recall", "f1")
 
 
@@ -41,17 +43,17 @@ class Search(NamedTuple):
     min_recall: float | None = None
 
 
-def headlines(metrics: Accumulator, threshold: float | None) -> Findings:
+def headlines(metrics: Accumulator, threshold: Threshold) -> Findings:
     return look(metrics, summary.headlines, threshold)
 
 
-def by_class(metrics: PerClassMetrics, threshold: float | None) -> list[Findings]:
+def by_class(metrics: PerClassMetrics, threshold: Threshold) -> list[Findings]:
     rows = look(metrics, summary.by_class, threshold)
     names = as_text([row["name"] for row in rows])
     return [row | {"name": name} for row, name in zip(rows, names, strict=True)]
 
 
-def details(metrics: Accumulator, threshold: float | None) -> Findings:
+def details(metrics: Accumulator, threshold: Threshold) -> Findings:
     """The catalog's details, less the calibration of scores that are no probabilities."""
 
     def read(reading: Reading) -> Findings:
@@ -78,22 +80,22 @@ def _named(reading: Reading, asked: Iterable[str]) -> Findings:
     return found
 
 
-def named(metrics: Accumulator, threshold: float | None, asked: Iterable[str]) -> Findings:
+def named(metrics: Accumulator, threshold: Threshold, asked: Iterable[str]) -> Findings:
     """A read-out that does not apply to these scores is undefined."""
     return look(metrics, partial(_named, asked=asked), threshold)
 
 
 def sliced(
     metrics: Accumulator,
-    threshold: float | None,
+    threshold: Threshold,
     asked: Sequence[str],
     ranged: Sequence[str] = (),
-    buckets: Sequence[Tally] | None = None,
-    draws: int = _DRAWS,
+    buckets: Sequence[Tally] = (),
+    independent: bool = True,
 ) -> Findings:
     """The figures of a segment or a period, with intervals for the main one and those `ranged`.
 
-    `buckets` is None for independent rows.
+    `buckets` are for the jackknife, which alone serves rows that are not `independent`.
     """
 
     def read(reading: Reading) -> Findings:
@@ -101,37 +103,31 @@ def sliced(
         found = summary.headlines(reading) | _named(reading, asked)
         main = ["roc_auc"] * (task.curves and task.labelled) + ["accuracy"] * task.exclusive
         names = list(filter(uncertainty.has_interval, dict.fromkeys([*main, *ranged])))
-        ranges = uncertainty.of_independent_rows(reading, names, draws)
-        if buckets is not None:
-            ranges = uncertainty.of_clusters(reading, buckets, ranges)
+        ranges = uncertainty.intervals(reading, names, buckets, independent)
         found |= {"exact": not reading.tally.store.level, "intervals": ranges}
         if not found["exact"]:
-            found |= _bounds(reading, [name for name in names if f"{name}_low" not in found])
+            found |= _bounds(reading, [*names, *filter(uncertainty.has_interval, asked)])
         if task.form == "binary":
-            found |= _of_binary(reading, found, buckets is None)
+            found |= _of_binary(reading, found, independent)
         return found
 
     return look(metrics, read, threshold)
 
 
 def _bounds(reading: Reading, names: Sequence[str]) -> Findings:
-    """What binning leaves open, of those read-outs that have bounds and are one number."""
-    found: Findings = {}
-    for name in names:
-        with suppress(NotProbabilitiesError):
-            value = naming.named(name, reading.settings.task.form).function(reading)
-            if isinstance(value, Bounded) and not np.ndim(value.low):
-                found |= {f"{name}_low": float(value.low), f"{name}_high": float(value.high)}
-    return found
+    """What binning leaves open, of those read-outs that are one number."""
+    return {
+        f"{name}_{word}": end
+        for name, figure in uncertainty.figures_of(reading, names).items()
+        for word, end in zip(("low", "high"), figure.bounds, strict=True)
+    }
 
 
 def _of_binary(reading: Reading, found: Findings, independent: bool) -> Findings:
-    sample, point = not reading.why_not_a_sample(), reading.confusion
+    sample, point = counts_rows(reading.tally), reading.confusion
     undefined = (math.nan, math.nan) if sample else None
     ends = found["intervals"]["roc_auc"] or undefined
-    delong = (
-        intervals.delong(reading.auc_sample, uncertainty.LEVEL) if sample and independent else None
-    )
+    delong = intervals.delong(reading.auc_sample, LEVEL) if sample and independent else None
     own = {
         "positives": point.tp + point.fn,
         "roc_auc_interval": delong,
@@ -149,7 +145,7 @@ def _with_intervals(rows: list[Findings], total: PerClassMetrics, parts: Parts) 
     task = settings_of(total).task
     if not task.curves or parts.cluster:
         return [row | {"intervals": {}} for row in rows]
-    ranges = partial(uncertainty.of_independent_rows, names=["roc_auc"], draws=0)
+    ranges = partial(uncertainty.intervals, names=["roc_auc"], buckets=(), independent=True)
     return [
         row | {"intervals": look(total[name], ranges)}
         for row, name in zip(rows, task.columns or (), strict=True)
@@ -182,7 +178,7 @@ def _when(seconds: float) -> str:
 
 def describe(
     parts: Parts,
-    threshold: float | None = None,
+    threshold: Threshold = None,
     search: Search | None = None,
     asked: Sequence[str] = (),
     ranged: Sequence[str] = (),
@@ -194,17 +190,21 @@ def describe(
     total, task = parts.total, settings_of(parts.total).task
 
     def figures(part: Accumulator, *place: Hashable) -> Findings:
-        buckets = parts.buckets.get(place, ()) if parts.cluster else None
+        # Repeat counts and plain rows need no jackknife, though they have buckets for a comparison.
+        needed = parts.cluster or not counts_rows(tally_of(part))
+        buckets, independent = parts.buckets.get(place, ()) if needed else (), not parts.cluster
         if place:
-            return sliced(part, threshold, asked, ranged, buckets)
+            return sliced(part, threshold, asked, ranged, buckets, independent)
         usual = [name for name in _RANGED_IN_THE_TOTAL if name in catalog.names_for(task.form)]
         more = [*asked, *(("gini", "ks", *SCORE_ENDS) if task.form == "binary" else ())]
-        draws = _DRAWS if part.count > _MANY_ROWS else _MORE_DRAWS
-        own = sliced(part, threshold, more, [*usual, *ranged], buckets, draws)
+        usual = [n for n in usual if n != "average_precision" or task.width <= _MANY_CLASSES]
+        own = sliced(part, threshold, more, [*usual, *ranged], buckets, independent)
         return headlines(part, threshold) | details(part, threshold) | own
 
     found = figures(total)
     notes = summary.notes(found, parts.skipped) if isinstance(total, Metrics) else []
+    if isinstance(total, Metrics) and task.form == "multiclass" and "log_loss" not in found:
+        notes.append("There is no log loss or Brier score: a row's scores do not add up to 1.")
     found |= {"kind": task.name, "skipped": parts.skipped}
     if parts.cluster:
         found["cluster"] = parts.cluster
@@ -212,9 +212,9 @@ def describe(
             notes.append(f"There are too few clusters of {parts.cluster!r} for any interval.")
     found |= {"metrics": list(asked)} if asked else {}
     if isinstance(total, BinaryMetrics):
-        point = total.confusion(threshold)
+        point = look(total, confusion_of, threshold)
         found |= {"confusion": _point(point), "lift_table": _lift(total)}
-        others = (total.confusion(t) for t in map(naming.threshold_in, asked) if t is not None)
+        others = map(total.confusion, naming.thresholds_in(asked))
         notes += [
             f"A threshold was rounded {'up' if task.lower_is_better else 'down'} to the bin edge "
             f"{each.threshold:.6g}, which may have moved {summary.number(each.uncertain)} row(s)."
@@ -225,6 +225,10 @@ def describe(
             found |= {"search": search._asdict(), "best": _point(total.best_threshold(*search))}
     elif isinstance(total, PerClassMetrics):
         found["classes"] = _with_intervals(by_class(total, threshold), total, parts)
+        if math.isnan(found.get("threshold", 0)):  # Each label has its own.
+            found["thresholds"] = look(total, lambda reading: reading.thresholds, threshold)
+            for row, own in zip(found["classes"], found["thresholds"], strict=True):
+                row["threshold"] = own
         if search and task.curves:
             for row, name in zip(found["classes"], task.columns or (), strict=True):
                 row["best"] = _point(total[name].best_threshold(*search))

@@ -58,7 +58,8 @@ def _rows(results: Results, model: str) -> Iterator[Findings]:
         yield row(None, start, each)
     for segment in keys:
         for start, part in parts.segment_periods.get(segment, ()):
-            buckets = () if parts.cluster else None
             yield row(
-                segment, start, sliced(part, query.threshold, query.asked, query.ranged, buckets)
+                segment,
+                start,
+                sliced(part, query.threshold, query.asked, query.ranged, (), not parts.cluster),
             )

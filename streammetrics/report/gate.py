@@ -72,8 +72,7 @@ class Requirement(NamedTuple):
         side, outer = (0, min) if self.end == "low" else (1, max)
         if self.scope == "difference":
             return float(outer(row[self.end], row["bounds"][side]))
-        sampled = (row["intervals"].get(self.name) or (math.nan, math.nan))[side]
-        return float(outer(sampled, row.get(f"{self.name}_{self.end}", sampled)))
+        return float((row["intervals"].get(self.name) or (math.nan, math.nan))[side])
 
     def judged(
         self, models: Mapping[str, Findings], differences: Sequence[Findings], min_rows: int

@@ -5,9 +5,12 @@ import math
 from collections.abc import Collection, Sequence
 from typing import Self
 
+import numpy as np
+
 from streammetrics.accumulators.mergeable import Mergeable, settings_of
+from streammetrics.inputs.arrays import Foreign
 from streammetrics.readouts import catalog
-from streammetrics.readouts.naming import did_you_mean, threshold_in
+from streammetrics.readouts.naming import did_you_mean, thresholds_in
 from streammetrics.report.findings import Findings, Search, describe, sliced
 from streammetrics.report.gate import Requirement
 from streammetrics.report.parts import unfold
@@ -25,7 +28,7 @@ _COUNTERS = ["ignored", "join.matched", "join.defaulted"] + [
 
 @dataclasses.dataclass
 class Query:
-    threshold: float | None = None
+    threshold: float | list[float] | dict[str, float] | None = None  # One, or each label's.
     best: str | None = None
     min_precision: float | None = None
     min_recall: float | None = None
@@ -36,15 +39,16 @@ class Query:
     @classmethod
     def of(cls, options: Json) -> Self:
         """From the keywords of `evaluate`, of which any may be absent."""
-        numbers = {key: options.get(key) for key in ("threshold", "min_precision", "min_recall")}
+        numbers = {key: options.get(key) for key in ("min_precision", "min_recall")}
         query = cls(
+            threshold=_plain_threshold(options.get("threshold")),
             best=options.get("best"),
             metric=[name.lower() for name in listed(options.get("metric"))],
             require=listed(options.get("require")),
             min_rows=int(options.get("min_rows") or 0),
             **{key: None if value is None else float(value) for key, value in numbers.items()},
         )
-        if query.threshold is not None and math.isnan(query.threshold):
+        if any(map(math.isnan, query.given_thresholds)):
             raise ValueError("--threshold must be a number")
         if query.min_rows and not {r.scope for r in query.requirements} & {"segment", "period"}:
             raise ValueError("--min-rows needs a --require on segments or periods")
@@ -77,12 +81,15 @@ class Query:
 
     def thresholds(self, from_logits: bool) -> list[float]:
         """Those to declare, so that their counts are exact. The first is where rates are read."""
-        more = [t for t in map(threshold_in, self.asked) if t is not None]
-        return (
-            [0.0 if from_logits else 0.5] * bool(more)
-            if self.threshold is None
-            else [self.threshold]
-        ) + more
+        more = thresholds_in(self.asked)
+        return (self.given_thresholds or [0.0 if from_logits else 0.5] * bool(more)) + more
+
+    @property
+    def given_thresholds(self) -> list[float]:
+        given = self.threshold
+        if isinstance(given, dict):
+            return list(given.values())
+        return [] if given is None else given if isinstance(given, list) else [given]
 
     def check(
         self, state: Mergeable, models: Collection[str], scopes: Collection[str]
@@ -125,6 +132,15 @@ class Query:
             for test in self.requirements
             if f"best.{test.name}" in best
         ]
+
+
+def _plain_threshold(given: Foreign) -> float | list[float] | dict[str, float] | None:
+    """In the types that a saved evaluation can hold."""
+    if hasattr(given, "iloc") and list(given.index) == list(range(len(given))):
+        given = list(given)
+    if hasattr(given, "items"):
+        return {str(name): float(value) for name, value in given.items()}
+    return None if given is None else list(map(float, given)) if np.ndim(given) else float(given)
 
 
 def _numbers(found: Findings) -> list[str]:

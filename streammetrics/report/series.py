@@ -77,7 +77,9 @@ def series(
     names, drawn = as_text(list(task.columns or [""])), []
     for position in positions:
         cells, row = columns[position], found["classes"][position] if "classes" in found else found
-        opening = (row.get("best") or found).get("threshold", settings.default_threshold)
+        opening = (found | row | (row.get("best") or {})).get(
+            "threshold", settings.default_threshold
+        )
         entry = {"name": printable(names[position]), "position": position}
         entry |= _drawn(cells, task.labelled, task.one_column().from_logits)
         if task.labelled:

@@ -55,6 +55,8 @@ def _cell(key: str, found: Findings) -> str:
         return " to ".join(map(number, value))
     if isinstance(value, list):
         return ", ".join(map(number, value))
+    if key == "threshold" and "thresholds" in found:
+        return "each label's own"
     # People copy a threshold, and near 1 a rounded one flags other rows.
     return (in_full if key == "threshold" else number)(cast(float, value))
 
@@ -135,9 +137,10 @@ def tables(models: dict[str, Findings], differences: list[Findings]) -> Iterator
         accuracy = ["accuracy"] if "classes" in found else []
         shown = tuple(dict.fromkeys([*_BREAKDOWN, *accuracy, *_asked(models)]))
         for key, first in _FIRST_COLUMNS.items():
+            own = ("threshold",) * (key == "classes")
             if found.get(key):
                 listed = list(zip(_row_names(found[key]), found[key], strict=True))
-                yield listing(key.title() + of, first, listed, shown)
+                yield listing(key.title() + of, first, listed, (*shown, *own))
         if "drift" in found:
             moved = [(found["drift"]["of"].capitalize(), found["drift"])]
             yield listing(f"Score drift{of}", "", moved, ("psi", "ks", "jensen_shannon", "p_value"))

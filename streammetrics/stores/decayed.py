@@ -31,7 +31,6 @@ class Decayed(State, kinds=("decay",)):
     half_life: float
     newest: float = -math.inf
     aside: "Decayed | None" = None
-    heaviest: float = 1.0  # No row's `sample_weight` was greater.
     settings: Settings = dataclasses.field(init=False)
     rows: int = dataclasses.field(init=False)
     skipped: int = dataclasses.field(init=False)
@@ -43,7 +42,7 @@ class Decayed(State, kinds=("decay",)):
             self.rows, self.skipped = self.rows + self.aside.rows, self.skipped + self.aside.skipped
 
     def _with(self, tally: Tally, aside: "Decayed | None" = None) -> Self:
-        return type(self)(tally, self.half_life, self.newest, aside, self.heaviest)
+        return type(self)(tally, self.half_life, self.newest, aside)
 
     def _pieces(self) -> "list[Decayed]":
         return [self._with(self.tally), self.aside] if self.aside else [self]
@@ -64,11 +63,6 @@ class Decayed(State, kinds=("decay",)):
         limit = clock() + self.tolerance
         return sum(piece.rows for piece in self._pieces() if piece.newest > limit)
 
-    def heaviest_at(self, time: float) -> float:
-        """The most that one row can weigh at `time`."""
-        state = self.split_at(max(time, clock()) + self.tolerance)
-        return float(state.heaviest * 0.5 ** ((time - state.newest) / self.half_life))
-
     def idle_at(self, time: float) -> bool:
         return self.newest < time - _HALF_LIVES_TO_IDLE * self.half_life
 
@@ -88,7 +82,7 @@ class Decayed(State, kinds=("decay",)):
             return self
         eras = self._era(time) - self._era(self.newest) if self.newest > -math.inf else 0
         tally = self.tally.scaled(0.5 ** (eras * _HALF_LIVES_PER_ERA)) if eras else self.tally
-        return type(self)(tally, self.half_life, time, self.aside, self.heaviest)
+        return type(self)(tally, self.half_life, time, self.aside)
 
     def advanced(self, time: float) -> Self:
         return self._as_of(time) if time <= steady_clock() + self.tolerance else self
@@ -97,8 +91,7 @@ class Decayed(State, kinds=("decay",)):
         newest = max((piece.newest for piece in pieces), default=-math.inf)
         first, *more = [piece._as_of(newest).tally for piece in pieces] or [self.tally.blank()]
         tally = first.merged(*more) if more else first
-        heaviest = max((piece.heaviest for piece in pieces), default=1.0)
-        return type(self)(tally, self.half_life, newest, None, heaviest)
+        return type(self)(tally, self.half_life, newest)
 
     def split_at(self, limit: float, *others: Self) -> Self:
         """Add up the states, with `aside` all that has a row after `limit`."""
@@ -124,9 +117,6 @@ class Decayed(State, kinds=("decay",)):
 
     def _plus(self, rows: Rows, times: Floats, last: float, alone: bool) -> Self:
         later = self._as_of(last)
-        if rows.weights is not None and (given := rows.valid()[0].weights) is not None:
-            heaviest = given.max(initial=later.heaviest, where=np.isfinite(given))
-            later = dataclasses.replace(later, heaviest=float(heaviest))
         if later.newest > -math.inf:
             with np.errstate(under="ignore", invalid="ignore"):  # A skipped weight may be inf.
                 weights = np.exp2(later.half_lives_into_era(times))[:, None]
@@ -170,7 +160,6 @@ class Decayed(State, kinds=("decay",)):
 
     def structure(self) -> Json:
         found: Json = {"newest": self.newest if self.newest > -math.inf else None}
-        found |= {"heaviest": self.heaviest} if self.heaviest > 1 else {}
         return found | ({"aside": self.aside.structure()} if self.aside else {})
 
     def restored(self, structure: Json, next_tally: NextTally) -> Self:
@@ -179,8 +168,12 @@ class Decayed(State, kinds=("decay",)):
         require(not aside or "aside" not in aside, "its rows are set aside twice")
         heaviest = structure.get("heaviest", 1.0)
         require(isinstance(heaviest, int | float) and heaviest >= 1, "its heaviest row is wrong")
-        later = dataclasses.replace(later, heaviest=heaviest)
         tally = next_tally(self.settings, self.settings.layout)
+        if tally.weighted and np.isnan(tally.squares).all() and stored is not None:
+            # Formats 1 and 2 bound the squares by the heaviest row. Unlike NaN, that fades.
+            with np.errstate(over="ignore"):
+                most = heaviest * np.exp2(later.half_lives_into_era(later.newest))
+                tally = tally.holding(tally.store, squares=tally.totals() * most)
         return later._with(tally, self.restored(aside, next_tally) if aside else None)
 
 

@@ -9,7 +9,7 @@ from streammetrics import kernels
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.inputs.binary_arrays import BadRowError, BinaryArrays
 from streammetrics.inputs.rows import Rows
-from streammetrics.runtime.aliases import Array, Floats
+from streammetrics.runtime.aliases import Array, Floats, Ints
 from streammetrics.runtime.signals import Step
 from streammetrics.stores.cells import Cells, Counts, dtype_for, from_arrays, largest
 from streammetrics.stores.store import Ranked, Store
@@ -67,6 +67,10 @@ class DenseStore(Store):
 
     def ranked(self) -> Ranked:
         return self._ranked
+
+    def places(self) -> Ints:
+        """None are needed, since every bin is there."""
+        return np.empty(0, np.int64)
 
     def column(self, position: int) -> Cells:
         return from_arrays(*self.counts[position, :, None])

@@ -73,6 +73,11 @@ class Store:
         cells = self._cells
         return Ranked(cells.counts[0], cells.counts[1], cells.starts[:-1], cells.starts[1:])
 
+    def places(self) -> Ints:
+        """Numbers for the cells of `ranked`, in which neighbours differ by at most 1."""
+        keys = self._cells.keys.astype(np.int64, copy=False)
+        return keys if self.level == GRID else keys >> self.level
+
     def totals(self) -> Array:
         """The negatives and the positives of each column, shaped (2, columns)."""
         *sides, starts, stops = self.ranked()

@@ -305,7 +305,7 @@ class Tally(State, kinds=tuple(TASKS)):
     def column(self, position: int) -> Self:
         """One column against the rest."""
         self.settings.task.need_curves()
-        settings = dataclasses.replace(self.settings, task=self.settings.task.one_column())
+        settings = self.settings.of_column(position)
         store = Store.fitted(settings.layout, self.store.level, self.store.column(position))
         rows = self.rows - (0 if self.left_out is None else int(self.left_out[position]))
         squares = self.squares[:, position : position + 1] if self.weighted else None

@@ -5,7 +5,6 @@ from typing import Any
 
 from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.accumulators.segments import Segments
-from streammetrics.inputs.batch import check_name_order
 from streammetrics.monitor.timed import Timed
 from streammetrics.tables.counts import Counts
 from streammetrics.tables.request import Names, Request, listed, naming_keywords
@@ -39,13 +38,16 @@ def accumulated(
     ]:
         if wrong:
             raise ValueError(message)
-    for argument, columns in [("label", label), *(("score", each) for each in named.values())]:
-        if isinstance(columns, list | tuple):
-            check_name_order(task, tuple(columns), argument)
+
+    def in_order(columns: list[str]) -> list[str]:
+        """Columns that are named as the classes pair by those names."""
+        classes = listed(task.columns)
+        return classes if sorted(columns) == sorted(classes) else columns
+
     request = Request(
         template=template.empty(),
-        label=listed(label),
-        models=models,
+        label=in_order(listed(label)),
+        models={name: in_order(columns) for name, columns in models.items()},
         per_class=bool(task.columns),
         weight=None if weight is None else str(weight),
         by=listed(by),

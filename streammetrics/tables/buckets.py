@@ -1,4 +1,4 @@
-"""Dealing independent rows out to buckets, so that models can be compared on the same rows."""
+"""Dealing independent rows out to buckets, for the jackknife of weights and of a comparison."""
 
 import zlib
 from collections.abc import Iterator
@@ -24,9 +24,10 @@ class Dealer:
         self._next: int | None = None
 
     def dealt(self, fields: Fields) -> Fields:
-        """Add the buckets of a file's next rows, if there are models to compare and no clusters."""
+        """Add the buckets of a file's next rows, if they are needed and there are no clusters."""
         request = self._request
-        if len(request.models) < 2 or request.cluster or request.template is not None:
+        needed = len(request.models) > 1 or request.has_weights
+        if not needed or request.cluster or request.template is not None:
             return fields
         scores = [fields[f"score {name}"] for name in request.models]
         if self._next is None:

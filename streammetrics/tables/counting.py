@@ -7,7 +7,14 @@ from typing import cast
 import numpy as np
 
 from streammetrics.accumulators.base import Metrics
-from streammetrics.accumulators.mergeable import Mergeable, holder_of, like, lined_up, state_of
+from streammetrics.accumulators.mergeable import (
+    Mergeable,
+    holder_of,
+    like,
+    lined_up,
+    settings_of,
+    state_of,
+)
 from streammetrics.accumulators.segments import Segments
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.checking import Unchecked
@@ -36,6 +43,8 @@ from streammetrics.tables.periods import Period
 from streammetrics.tables.request import Request
 
 _MOST_PERIODS = 10_000
+# With more, weights' buckets would take too much memory, and Kish's effective rows must do.
+_MOST_CLASSES_IN_BUCKETS = 16
 _ROWS_PER_KEY = 1 << 14
 _MOST_WAITING_BYTES = 1 << 27
 
@@ -108,13 +117,16 @@ class Counter:
         rooms = {SEGMENTS: request.max_segments} if by else {}
         if request.template is None:
             rooms |= {PERIODS: _MOST_PERIODS} if request.every else {}
-            if request.cluster:
+            few_classes = settings_of(blank).task.width <= _MOST_CLASSES_IN_BUCKETS
+            if bucketed := request.cluster or (
+                request.has_weights and request.labelled and few_classes
+            ):
                 rooms |= {
                     (*cut, "bucket"): min(BUCKETS_PER_SLICE * room, MAX_SEGMENTS)
                     for cut, room in rooms.items()
                 }
             rooms |= {SEGMENT_PERIODS: _MOST_PERIODS} if by and request.every else {}
-            rooms |= {PAIRED: BUCKETS} if request.cluster or len(request.models) > 1 else {}
+            rooms |= {PAIRED: BUCKETS} if bucketed or len(request.models) > 1 else {}
 
         def states() -> dict[Cut, Mergeable]:
             whole = {} if by and request.template is not None else {TOTAL: blank.empty()}

@@ -10,8 +10,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from streammetrics.inputs.arrays import if_any
+from streammetrics.inputs.keys import length_of
 from streammetrics.inputs.names import plain
 from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.limits import MAX_KEY_LENGTH
 from streammetrics.tables.bands import band_names
 from streammetrics.tables.cells import MISSING, Parsed, as_text, by_distinct, coded
 from streammetrics.tables.counts import BUCKETS
@@ -31,11 +33,17 @@ class Keys:
         numbers = [self._numbers.setdefault(key, len(self._numbers)) for key in keys]
         return np.array(numbers, np.int32).take(places)
 
+    def _parsed(self, keys: Sequence[Hashable], places: Array) -> Parsed:
+        too_long = np.array([length_of(key) > MAX_KEY_LENGTH for key in keys], bool)
+        short = [None if long else key for key, long in zip(keys, too_long, strict=True)]
+        bad = too_long.take(places) if too_long.any() else None
+        return Parsed(self._numbered(short, places), bad, f"at most {MAX_KEY_LENGTH:,} characters")
+
     def as_text(self, column: pa.Array) -> Parsed:
         """So that 007 is not 7, and every format gives the same segments."""
         distinct, places = coded(column)
         texts = [unicodedata.normalize("NFC", text) for text in as_text(distinct).to_pylist()]
-        return Parsed(self._numbered([text or None for text in texts], places))
+        return self._parsed([text or None for text in texts], places)
 
     def as_typed(self, column: pa.Array) -> Parsed:
         if pa.types.is_nested(column.type):
@@ -43,7 +51,7 @@ class Keys:
         else:
             distinct, places = coded(column)
             values = distinct.to_pylist()
-        return Parsed(self._numbered([plain(_storable(v), "a key") for v in values], places))
+        return self._parsed([plain(_storable(v), "a key") for v in values], places)
 
     def as_bands(self, column: pa.Array, numbers: Array, edges: Sequence[float]) -> Parsed:
         unread, bad = np.isnan(numbers), None

@@ -135,7 +135,7 @@ class Parser:
             )
         if lists is not None and task and list_length(lists) == 2:
             pairs = numbers(flattened(lists, 2)).reshape(-1, 2)  # (negative, positive)
-            ambiguity.check_second_column(task.said, pairs)
+            ambiguity.check_second_column(pairs)
             return Parsed(pairs[:, 1])
         if lists is not None and list_length(lists) > 1:
             raise ValueError(

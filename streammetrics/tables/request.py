@@ -9,13 +9,14 @@ from itertools import chain, pairwise
 from typing import Self
 
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.accumulators.mergeable import Mergeable, like, settings_of
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.labels import IGNORED
 from streammetrics.monitor.drift import ScoreHistogram
 from streammetrics.runtime.aliases import Json
+from streammetrics.stores.tally import Tally
 from streammetrics.tables.columns import Wanted, normalised
 from streammetrics.tables.periods import Period
 
@@ -219,6 +220,11 @@ class Request:
         return bool(self.positives or self.frequency_weights)
 
     @property
+    def has_weights(self) -> bool:
+        """Whether they are of another kind, so that intervals need the jackknife."""
+        return bool(self.weight) and not self.has_repeats
+
+    @property
     def scores(self) -> list[str]:
         return [column for columns in self.models.values() for column in columns]
 
@@ -260,7 +266,9 @@ class Request:
         if not self.per_class:
             return BinaryMetrics(lower_is_better=self.lower_is_better, **settings)
         if multilabel or len(self.label) > 1:
-            return MultilabelMetrics(width, ignore_label=IGNORED, **settings)
+            settings["thresholds"] = self.thresholds[:1]  # The others are not one for each label.
+            labels = MultilabelMetrics(width, ignore_label=IGNORED, **settings)
+            return like(labels, Tally.empty(settings_of(labels).declaring(self.thresholds)))
         if self.thresholds:
             raise ValueError("--threshold does not apply to multiclass metrics")
         return MulticlassMetrics(width, **settings)

@@ -8,7 +8,7 @@ import numpy as np
 
 from streammetrics.inputs import names
 from streammetrics.inputs.arrays import as_array, as_floats, as_numbers, factorize
-from streammetrics.inputs.batch import check_column_order, line_up
+from streammetrics.inputs.batch import in_order_of_names, line_up
 from streammetrics.inputs.checking import skipped_rows
 from streammetrics.inputs.clock import plain_time
 from streammetrics.inputs.keys import check_length, is_plain
@@ -54,8 +54,8 @@ def checked_labels(settings: Settings, labels: Labels, rows: int) -> tuple[Array
     task = settings.task
     if rows == 1 and type(labels) in (int, bool, str) and labels in task.plain_labels:
         return as_objects([labels]), None
-    check_column_order(task, labels, "labels")
-    given, wide = _unmasked(labels, "labels"), _score_shape(task, rows)
+    given = in_order_of_names(task, None, labels, _unmasked(labels, "labels"))
+    wide = _score_shape(task, rows)
     if not given.ndim:
         given = np.broadcast_to(given, wide if task.by_entry else rows)
     one_hot = task.exclusive and rows > 0 and given.size == math.prod(wide)
@@ -98,7 +98,7 @@ def checked_predictions(
         check_length(key)
         row = {"score": np.array([scores]), "weight": np.array([np.nan]), "key": as_objects([key])}
         return Entries(ids, np.array([seconds], np.float64), row)
-    check_column_order(settings.task, scores, "scores")
+    scores = in_order_of_names(settings.task, None, scores, _unmasked(scores, "y_score"))
     task = Unlabelled(settings.task.columns if settings.task.curves else None)
     scores = scores if settings.task.curves else _predicted(settings.task, scores, len(ids))
     shape = _score_shape(task, len(ids))

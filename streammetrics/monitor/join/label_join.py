@@ -271,7 +271,10 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
 def _checked_default(target: Mergeable, label: Labels) -> Hashable:
     if label is None:
         return None
-    settings = dataclasses.replace(settings_of(target), on_invalid="raise")
+    settings = settings_of(target)
+    task = dataclasses.replace(settings.task)
+    task.settled.add("pos_label")  # A default is no sign of how positives are spelt.
+    settings = dataclasses.replace(settings, task=task, on_invalid="raise")
     if settings.task.by_entry and np.ndim(np.array(label, object)) == 0:
         label = [label] * settings.task.width
     try:

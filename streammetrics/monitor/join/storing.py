@@ -1,6 +1,5 @@
 """What waits in a `LabelJoin`, as part of a shard and back."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -9,7 +8,7 @@ from streammetrics.inputs import names
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.clock import moment
 from streammetrics.inputs.settings import Settings
-from streammetrics.monitor.join.checking import as_objects, blank_tables, checked_labels
+from streammetrics.monitor.join.checking import as_objects, blank_tables
 from streammetrics.monitor.join.pairing import COUNTERS, Pairing, Progress
 from streammetrics.monitor.join.waiting import Entries
 from streammetrics.runtime.aliases import Array, Json
@@ -72,10 +71,14 @@ def _checked(entries: Entries, settings: Settings) -> Entries:
     if "score" in values:
         scores, weights = values["score"], values["weight"]
         require(not np.isnan(scores).any(), "a pending row is NaN")
-        known = task.curves or np.isin(scores, range(task.width)).all()
-        require(known, "a pending class is unknown")
+        require(
+            task.curves or np.isin(scores, range(task.width)).all(), "a pending class is unknown"
+        )
         require(not ((weights < 0) | (weights > MAX_WEIGHT)).any(), "a weight is bad")
     if "label" in values:
-        strict = dataclasses.replace(settings, on_invalid="raise")
-        checked_labels(strict, values["label"], len(entries.ids))
+        _, unknown, ignored = task.decode(
+            values["label"].reshape(len(entries.ids), task.width**task.by_entry)
+        )
+        known = unknown is None or (ignored is not None and ignored[unknown].all())
+        require(known, "a pending label is unknown")
     return entries

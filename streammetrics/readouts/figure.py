@@ -1,0 +1,208 @@
+"""A read-out of some rows: its value, its bounds and its interval."""
+
+import math
+from collections.abc import Callable, Mapping
+from statistics import NormalDist
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from streammetrics.readouts.confusion import Amount, is_open
+from streammetrics.readouts.intervals import Interval, check_level
+from streammetrics.readouts.reading import Columns, PerClass, Reading
+from streammetrics.readouts.variations import Draws, Extremes
+from streammetrics.readouts.warning import warn_of_bounds
+from streammetrics.runtime.aliases import Floats
+from streammetrics.runtime.caching import cached
+
+LEVEL = 0.95
+MOST_DRAWS = 999
+_LEAST_DRAWS = 199
+_LEAST_DRAWS_OF_A_COLUMN = 79  # The noise of a mean's columns averages out.
+_CELLS_TO_DRAW = 1 << 18
+_SLACK = 1e-12  # For rounding, here and in an exact computation that is compared.
+
+# Headlines are what `compute()` returns. Details join them in JSON, reports and Prometheus.
+Shown = Literal["headline", "detail"] | None
+Ends = tuple[Amount, Amount]
+
+
+class Readout(NamedTuple):
+    """`function` takes a `Reading` and its `arguments`, but for the threshold and the average,
+    which are the reading's. That is enough to give it bounds and an interval.
+
+    `bounds` and `interval` are for one that knows better. They take the same arguments, the second
+    a `level` too, and may return None where they do not apply.
+    """
+
+    name: str
+    title: str
+    function: Callable[..., Amount]
+    tasks: tuple[str, ...] = ("binary",)
+    higher_is_better: bool | None = True
+    shown: Shown = None
+    arguments: tuple[str, ...] = ()
+    limits: tuple[float, float] = (-math.inf, math.inf)  # Of the values that it can take.
+    bounds: Callable[..., Ends | None] | None = None
+    interval: Callable[..., Ends | None] | None = None
+    estimate: bool = True  # False for a plain fact, such as the number of rows.
+    has_goal: bool = False  # It is NaN where the rows miss the goal, which other rows may reach.
+    given: Mapping[str, object] = MappingProxyType({})  # The values of its arguments.
+
+    def of(self, reading: Reading, warn: bool = True) -> PerClass:
+        return Figure(self, reading).reported(warn)
+
+
+class Figure:
+    """Where the read-out gives a value per class, each of these is an array."""
+
+    def __init__(self, readout: Readout, reading: Reading) -> None:
+        self.readout, self._arguments = readout, dict(readout.given)
+        shared = {k: self._arguments.pop(k) for k in ("threshold", "average") if k in readout.given}
+        self.reading = reading.but(**shared) if shared else reading
+        self._is_rate = "threshold" in readout.arguments
+
+    def _of(self, reading: Reading) -> Amount:
+        return self.readout.function(reading, **self._arguments)
+
+    def _possible(self, value: Amount) -> Amount:
+        low, high = self.readout.limits
+        if isinstance(value, np.ndarray) and value.ndim:
+            return value.clip(low, high)
+        return value if type(value) is int else max(min(float(value), high), low)
+
+    @cached
+    def value(self) -> Amount:
+        """Of the cells as they are, however wide the bounds."""
+        return self._possible(self._of(self.reading))
+
+    @cached
+    def _is_exact(self) -> bool:
+        if not self.readout.estimate:
+            return True
+        if self._is_rate:
+            uncertain = self.reading.confusion.uncertain
+            return not (uncertain.any() if isinstance(uncertain, np.ndarray) else uncertain)
+        return self.reading.is_exact
+
+    @cached
+    def bounds(self) -> Ends:
+        """What binning leaves open. The value of the unbinned scores is always inside."""
+        value, own = self.value, self.readout.bounds
+        if self._is_exact:
+            return value, value
+        if own and (found := own(self.reading, **self._arguments)):
+            return self._possible(found[0]), self._possible(found[1])
+        others = np.asarray(self._of(self.reading.varied(Extremes())), np.float64)
+        values = np.concatenate([np.broadcast_to(others, (4, *np.shape(value))), [value]])
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        # Between an order that reaches a goal and one that does not lie those that barely do.
+        unreached = np.isnan(values).any(axis=0) & ~np.isnan(low)
+        if self.readout.higher_is_better:
+            low = np.where(unreached, -np.inf, low)
+        elif self.readout.higher_is_better is not None:
+            high = np.where(unreached, np.inf, high)
+        slack = np.where(low < high, _SLACK * np.fmax(np.nan_to_num(np.abs(value), posinf=0), 1), 0)
+        return self._possible(low - slack), self._possible(high + slack)
+
+    def reported(self, warn: bool = True) -> PerClass:
+        """The value to show: NaN for a rate that binning leaves open. Wide bounds warn."""
+        value, settings = self.value, self.reading.settings
+        warn = warn and not settings.quiet
+        if not (self._is_rate or (warn and not settings.bins_chosen)) or self._is_exact:
+            return value  # type: ignore[no-any-return]
+        refused = self._is_rate and is_open(value, *self.bounds)
+        if warn and (np.any(refused) or not settings.bins_chosen):
+            warn_of_bounds(self.readout.title, value, *self.bounds, rate=self._is_rate)
+        return self._possible(np.where(refused, np.nan, value)) if np.any(refused) else value  # type: ignore[no-any-return]
+
+    def interval(self, level: float = LEVEL, sampled: Ends | None = None) -> Interval:
+        """The bounds, each moved out by as much as the `sampled` interval is from the value."""
+        check_level(level)
+        (low, high), (least, most) = sampled or self.sampled(level), self.bounds
+        with np.errstate(invalid="ignore"):
+            low = low - np.nan_to_num(self.value - least, posinf=np.inf)
+            high = high + np.nan_to_num(most - self.value, posinf=np.inf)
+        low, high = np.where(least < low, least, low), np.where(most > high, most, high)
+        return Interval(self._possible(low), self._possible(high))
+
+    def sampled(self, level: float, seed: int | None = 0, draws: int | None = None) -> Ends:
+        """What sampling alone leaves open. NaN if the number of independent rows is not known."""
+        readout, reading = self.readout, self.reading
+        if not readout.estimate:
+            return self.value, self.value
+        if np.isnan(self.bounds[0]).all() and not readout.has_goal:
+            return self.bounds
+        if columns := reading.columns("average" in readout.arguments, self._is_rate):
+            return self._of_columns(columns, level, seed, draws)
+        if np.isnan(reading.units).any() or (readout.has_goal and not reading.tally.totals().all()):
+            return math.nan, math.nan
+        found = readout.interval and readout.interval(reading, level, **self._arguments)
+        low, high = found or self._of_draws(level, seed, draws)
+        return self._possible(min(low, self.value)), self._possible(max(high, self.value))
+
+    def _of_draws(self, level: float, seed: int | None, draws: int | None) -> Ends:
+        variation = Draws(np.random.default_rng(seed))
+
+        def drawn(count: int) -> Floats:
+            variation.count = count
+            values = self._of(self.reading.varied(variation))
+            return np.broadcast_to(values, (3, max(count, 1))).astype(np.float64)
+
+        centre = drawn(0)[0, 0]
+        at_once = max(_CELLS_TO_DRAW // variation.cells, 1)
+        draws = draws or min(max(at_once, _LEAST_DRAWS), MOST_DRAWS)
+        values = np.hstack([drawn(min(at_once, left)) for left in range(draws, 0, -at_once)])
+        low, high = percentiles(values, centre, level, self.readout.higher_is_better)
+        shift = float(np.nan_to_num(self.value - centre))  # What thinning the cells has changed.
+        return low + shift, high + shift
+
+    def _of_columns(
+        self, columns: Columns, level: float, seed: int | None, draws: int | None
+    ) -> Ends:
+        """The margins of a mean add up as standard errors do."""
+        readings, weights = columns
+        alone = self.readout._replace(given=self._arguments)
+        if weights is not None and len(weights) > 1:
+            draws = max((draws or MOST_DRAWS) // len(weights), _LEAST_DRAWS_OF_A_COLUMN)
+        found = np.empty((3, len(readings)))
+        for place, reading in enumerate(readings):
+            figure, its_seed = Figure(alone, reading), None if seed is None else seed + place
+            found[:, place] = figure.value, *figure.sampled(level, its_seed, draws)
+        values, low, high = found
+        if weights is None:
+            return np.where(np.isnan(self.value), np.nan, low), np.where(
+                np.isnan(self.value), np.nan, high
+            )
+        if self._is_rate:  # An undefined one counts as 0, and could be anything.
+            undefined, (least, most) = np.isnan(values), self.readout.limits
+            low, high = np.where(undefined, least, low), np.where(undefined, most, high)
+            values = np.where(undefined, 0, values)
+        kept = ~np.isnan(values)
+        shares, values = weights[kept] / weights[kept].sum(), values[kept]
+        between = 0.0
+        if self.reading.average == "weighted" and len(values) > 1:  # The weights vary too.
+            units = np.array([reading.units[1] for reading in readings])[kept]
+            spread = shares * units / weights[kept].sum() @ (values - self.value) ** 2
+            between = NormalDist().inv_cdf((1 + level) / 2) ** 2 * spread
+        down, up = (
+            math.sqrt(np.sum((shares * (ends[kept] - values)) ** 2) + between)
+            for ends in (low, high)
+        )
+        return self._possible(self.value - down), self._possible(self.value + up)
+
+
+def percentiles(values: Floats, centre: float, level: float, higher_is_better: bool | None) -> Ends:
+    """The interval from a read-out of `Draws`, whose counts give `centre`.
+
+    Noise raises a maximum such as KS: once in the sample, and once more in the draws.
+    """
+    defined, tail = values[0][np.isfinite(values[0])], (1 - level) / 2
+    bias = float(np.nan_to_num(np.median(defined) - centre)) if len(defined) else 0.0
+    # A goal that a draw does not reach is as bad as can be.
+    lows = np.where(np.isnan(values), -np.inf if higher_is_better else np.inf, values).min(axis=0)
+    highs = np.where(np.isnan(values), np.inf if higher_is_better is False else -np.inf, values)
+    rank = max(int(tail * (len(lows) + 1) + 1e-9) - 1, 0)  # This keeps the level, however few.
+    low, high = np.sort(lows)[rank], np.sort(highs.max(axis=0))[-1 - rank]
+    return low - 2 * max(bias, 0), high - 2 * min(bias, 0)

@@ -1,0 +1,157 @@
+"""Other counts that the same rows could have had. A read-out of all of them at once, which lie
+along leading axes, gives its bounds or its interval."""
+
+import math
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+
+from streammetrics.readouts.agreement import Pairs
+from streammetrics.readouts.calibration import holds_probabilities, midpoints
+from streammetrics.readouts.confusion import SLIVER, Confusion, corners
+from streammetrics.readouts.histogram import Histogram
+from streammetrics.runtime.aliases import Array, Floats
+
+if TYPE_CHECKING:
+    from streammetrics.readouts.reading import Reading
+
+_CELLS_PER_ERROR = 2
+_SURE = 0.01  # An unseen row is at least this sure of itself.
+
+
+class Variation(Protocol):
+    """Each method takes a reading of the rows as they were counted."""
+
+    def histogram(self, reading: "Reading") -> Histogram: ...
+    def confusion(self, reading: "Reading") -> Confusion: ...
+    def pairs(self, pairs: Pairs, units: Floats) -> Pairs: ...
+
+
+class Extremes:
+    """What binning leaves open: each cell's positives, and its negatives, at either of its ends."""
+
+    def histogram(self, reading: "Reading") -> Histogram:
+        cells = reading.histogram
+        scores = np.column_stack([cells.lower, cells.upper]).ravel()
+        at_top = np.arange(len(scores)) % 2
+        negatives = np.repeat(cells.negatives, 2) * (at_top == [[0], [0], [1], [1]])
+        positives = np.repeat(cells.positives, 2) * (at_top == [[0], [1], [0], [1]])
+        negatives, positives = (
+            np.hstack([side[:, :1] * SLIVER, side, side[:, -1:] * SLIVER])
+            for side in (negatives, positives)
+        )
+        scores = np.concatenate([scores[:1], scores, scores[-1:]])
+        return Histogram(negatives, positives, scores, scores, True, cells.sign)
+
+    def confusion(self, reading: "Reading") -> Confusion:
+        return corners(reading.confusion, reading.uncertain_positives)
+
+    def pairs(self, pairs: Pairs, units: Floats) -> Pairs:
+        return pairs  # They come from each row's top score, and so are exact.
+
+
+class Draws:
+    """What sampling leaves open: Rubin's Bayesian bootstrap, in arrays shaped (3, draws, ...).
+
+    Twelve perfect rows do not rule a miss out. So each draw comes three times: as it is, with one
+    more negative and positive at the worst scores, and with those at the best. For a plain rate,
+    that gives Clopper and Pearson's interval.
+    """
+
+    def __init__(self, generator: "np.random.Generator", thin: bool = True) -> None:
+        self._generator, self._thin = generator, thin
+        self._thinned: dict[Reading, Histogram] = {}
+        self.count = 0  # With none, there is one entry: the counts that are drawn from.
+        self.cells = 1  # The most that any draw has had.
+
+    def _drawn(self, counts: Array, units: Array) -> Floats:
+        self.cells = max(self.cells, counts.size)
+        if not self.count:
+            return np.asarray(counts[None], np.float64)
+        return self._generator.standard_gamma(counts / units, (self.count, *counts.shape)) * units
+
+    def shares(self, rows: Floats) -> Floats:
+        """Draw what share of some rows each group has."""
+        return self._generator.dirichlet(rows)
+
+    def _thrice(self, counts: Array, units: Array, unseen: Array) -> Floats:
+        """`unseen` has the shares of a row that the worst and the best add to each count."""
+        drawn = np.repeat(self._drawn(counts, units)[None], 3, axis=0)
+        for case, shares in zip(drawn[1:], unseen, strict=True):
+            at, its_units = shares > 0, np.broadcast_to(units, shares.shape)
+            case[:, at] += self._drawn(shares[at] * its_units[at], its_units[at])
+        within = tuple(range(2, drawn.ndim))
+        return np.asarray(drawn * (counts.sum(dtype=np.float64) / drawn.sum(within, keepdims=True)))
+
+    def histogram(self, reading: "Reading") -> Histogram:
+        units = reading.units
+        if reading not in self._thinned:
+            cells = _thinned(reading.histogram, units) if self._thin else reading.histogram
+            self._thinned[reading] = _with_ends(cells, reading)
+        cells = self._thinned[reading]
+        unseen = np.zeros((2, 2, len(cells.lower)))
+        unseen[0, 0, -1] = unseen[0, 1, 0] = unseen[1, 0, 0] = unseen[1, 1, -1] = 1
+        drawn = self._thrice(np.array(cells[:2]), units[:, None], unseen)
+        return cells._replace(negatives=drawn[..., 0, :], positives=drawn[..., 1, :])
+
+    def confusion(self, reading: "Reading") -> Confusion:
+        point, unseen = reading.confusion, np.array([[0, 1, 1, 0], [1, 0, 0, 1]])
+        counts = np.array([point.tp, point.fp, point.fn, point.tn])
+        tp, fp, fn, tn = np.moveaxis(
+            self._thrice(counts, reading.units[[1, 0, 1, 0]], unseen), -1, 0
+        )
+        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
+
+    def pairs(self, pairs: Pairs, units: Floats) -> Pairs:
+        """The classes share the two unseen rows, and the rarest take most. At worst, each is
+        mistaken for the next in size, and that for it."""
+        rows = pairs.by_class(pairs.true, pairs.counts) / units
+        known = np.flatnonzero(rows > 0)
+        known = known[np.argsort(rows[known])]
+        shares = 1 / rows[known] / np.sum(1 / rows[known])
+        others = np.roll(known, -1) if len(known) > 1 else (known + 1) % pairs.classes
+        true = np.concatenate([pairs.true, known, others, known])
+        predicted = np.concatenate([pairs.predicted, others, known, known])
+        none, seen = np.zeros(len(known)), np.zeros(len(pairs.true))
+        unseen = np.array(
+            [np.hstack([seen, shares, shares, none]), np.hstack([seen, none, none, 2 * shares])]
+        )
+        counts = np.concatenate([pairs.counts, none, none, none])
+        return Pairs(true, predicted, self._thrice(counts, units[true], unseen), pairs.classes)
+
+
+def _thinned(cells: Histogram, units: Floats) -> Histogram:
+    """Join the neighbouring cells that sampling error cannot tell apart.
+
+    The arcsine of a share of n rows has a standard error of 1 / sqrt(n) wherever the share lies.
+    """
+    opens = np.zeros(len(cells.lower) + 1, bool)
+    opens[[0, 1, -2, -1]] = True
+    for side, unit in zip(cells[:2], units, strict=True):
+        if total := side.sum():
+            angles = 2 * np.arcsin(np.sqrt(np.minimum(np.cumsum(side) / total, 1)))
+            steps = np.floor(angles * _CELLS_PER_ERROR * math.sqrt(total / unit))
+            moved = np.flatnonzero(np.diff(steps, prepend=0))
+            opens[moved + 1] = True
+            opens[moved[side[moved] > total / 100]] = True  # A rare row gets a cell of its own.
+    fences = np.flatnonzero(opens)
+    negatives, positives = (np.add.reduceat(side, fences[:-1]) for side in cells[:2])
+    scores = midpoints(cells)[(fences[:-1] + fences[1:]) // 2]
+    return Histogram(negatives, positives, scores, scores, True, cells.sign)
+
+
+def _with_ends(cells: Histogram, reading: "Reading") -> Histogram:
+    """Add an empty cell beyond all others on either side, where a model's score could well lie."""
+    scores, settings = midpoints(cells), reading.settings
+    lowest, highest = -math.inf, math.inf
+    known = [scores[0], scores[-1], *(cells.sign * t for t in settings.thresholds)]
+    if settings.task.from_logits:
+        sure = math.log(1 / _SURE)
+        lowest, highest = min(min(known) - 1, -sure), max(max(known) + 1, sure)
+    elif cells.sign > 0 and holds_probabilities(cells):
+        lowest = min(min(known), min(known) / 2, _SURE)
+        highest = max(max(known), (1 + max(known)) / 2, 1 - _SURE)
+    scores = np.concatenate([[lowest], scores, [highest]])
+    return Histogram(
+        np.pad(cells.negatives, 1), np.pad(cells.positives, 1), scores, scores, True, cells.sign
+    )
