@@ -1,7 +1,5 @@
 """Print the tables of docs/accuracy.md. The shapes and data come from ../shared."""
 
-import itertools
-
 import numpy as np
 import pandas as pd
 import torch
@@ -17,7 +15,7 @@ from tests.support import binary, filled, score_shapes, shared
 
 SEEDS = 5
 DRAWS = 20
-TRIALS = 2000
+TRIALS = 1000
 
 
 def errors(m, y, s):
@@ -94,59 +92,25 @@ def real_scores():
         print(f"| {name} | {m.count:,} | {kept_as(m)} | {text(errors(m, y, s))} |")
 
 
-def coverage():
-    rng, hits = np.random.default_rng(1), []
-    auc, better = norm.cdf(np.array([1, 1.1]) / np.sqrt(2))
-    template = sm.BinaryMetrics()
-    for trial in range(TRIALS):
-        y = rng.random(2000) < 0.3
-        noise = rng.multivariate_normal([0, 0], [[1, 0.95], [0.95, 1]], 2000)
-        a, b = (
-            filled(sm.Segments(template), y, scores, key=np.arange(2000) % 100)
-            for scores in (1.1 * y + noise[:, 0], y + noise[:, 1])
-        )
-        intervals = (
-            b.total().roc_auc_interval(),
-            b.total().bootstrap("roc_auc", seed=trial),
-            sm.compare(a, b)[1:],
-        )
-        hits.append(
-            [
-                low <= truth <= high
-                for (low, high), truth in zip(intervals, (auc, auc, better - auc), strict=True)
-            ]
-        )
-    print(
-        "\nCoverage: DeLong {:.1%}, bootstrap {:.1%}, compare {:.1%}".format(*np.mean(hits, axis=0))
-    )
-
-
-def coverage_with_few_positives():
-    """Binormal scores. The positives' deviation is the negatives', or twice that."""
-    rng, aucs = np.random.default_rng(2), (0.7, 0.8, 0.9, 0.95, 0.99)
-    print(
-        "\n| Positives | DeLong, lowest |",
-        " | ".join(f"Score, AUC {auc}" for auc in aucs),
-        "| Score, lowest with unequal spread |",
-    )
-    print("|---" * (len(aucs) + 3) + "|")
-    for positives in (3, 5, 10, 30, 300):
-        y, covered = np.arange(1000 + positives) < positives, {}
-        for auc, spread in itertools.product(aucs, (1, 2)):
-            shift, deviation = np.hypot(1, spread) * norm.ppf(auc), np.where(y, spread, 1)
-            models = [binary(y, rng.normal(shift * y, deviation)) for _ in range(TRIALS)]
-            for method in ("delong", "score"):
-                found = [m.roc_auc_interval(method=method) for m in models]
-                covered[method, spread, auc] = np.mean([low <= auc <= high for low, high in found])
-        delong, equal, unequal = (
-            [covered[*key, auc] for auc in aucs]
-            for key in [("delong", 1), ("score", 1), ("score", 2)]
-        )
-        print(
-            f"| {positives} |",
-            " | ".join(f"{share:.1%}" for share in [min(delong), *equal, min(unequal)]),
-            "|",
-        )
+def comparisons():
+    """Two correlated models, of which one is a little better."""
+    rng, truth = np.random.default_rng(1), np.diff(norm.cdf(np.array([1, 1.1]) / np.sqrt(2)))[0]
+    for positives, rows in [(5, 200), (600, 2000)]:
+        y, held, delong = np.arange(rows) < positives, 0, 0
+        for _ in range(TRIALS):
+            noise = rng.multivariate_normal([0, 0], [[1, 0.95], [0.95, 1]], rows)
+            buckets = rng.permutation(rows) % 100
+            a, b = (
+                filled(sm.Segments(sm.BinaryMetrics()), y, scores, key=buckets)
+                for scores in (1.1 * y + noise[:, 0], y + noise[:, 1])
+            )
+            _, low, high = sm.compare(a, b)
+            least, most = b.total().roc_auc_interval(method="delong")
+            held, delong = (
+                held + (low <= truth <= high),
+                delong + (least <= norm.cdf(2**-0.5) <= most),
+            )
+        print(f"{positives} positives: compare {held / TRIALS:.1%}, DeLong {delong / TRIALS:.1%}")
 
 
 def estimates():
@@ -171,6 +135,5 @@ if __name__ == "__main__":
     shapes()
     offsets()
     real_scores()
-    coverage()
-    coverage_with_few_positives()
+    comparisons()
     estimates()

@@ -1,4 +1,6 @@
-"""How often the intervals and verdicts of `evaluate` are right, where the truth is known."""
+"""How often intervals and verdicts are right, where the truth is known."""
+
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -6,9 +8,16 @@ from scipy import integrate
 from scipy.stats import norm
 
 import streammetrics as sm
+from tests.populations import Binormal, Classes, Labels, coverage
 
 USERS, ROWS_EACH = 200, 20
 SHIFT = 1.5
+TRIALS = 500
+OF_BINARY = [
+    *("roc_auc", "average_precision", "recall", "precision", "f1", "ks"),
+    *("fpr@tpr=0.9", "tpr@fpr=0.01", "log_loss"),
+]
+OF_CLASSES = ["roc_auc", "average_precision", "recall", "precision", "f1"]
 
 
 def clustered_trial(seed, cluster):
@@ -56,13 +65,41 @@ def intervals_cover(positives, negatives, trials):
     }
 
 
+def binormal(positives):
+    """A weak model, a good one whose positives spread twice as widely, and a very good one."""
+    negatives = max(200, 10 * positives)
+    return [Binormal(positives, negatives, *model) for model in [(0.6, 1), (0.9, 2), (0.98, 1)]]
+
+
+def of_classes(positives):
+    return [Classes(positives, 4, 1.5), Classes(positives, 20, 2, 1), Labels(positives, 6, 1.5)]
+
+
+def print_coverage(populations, sizes, names):
+    """Each entry is the lowest and the mean over the populations, with and without weights."""
+    print(f"\n| Positives | {' | '.join(f'`{name}`' for name in names)} |")
+    print("|---" * (len(names) + 1) + "|")
+    with ProcessPoolExecutor() as pool:
+        for positives in sizes:
+            jobs = [
+                pool.submit(coverage, population, names, TRIALS, weighted)
+                for population in populations(positives)
+                for weighted in (False, True)
+            ]
+            shares = 100 * np.array([[*job.result().values()] for job in jobs])
+            entries = (f"{each.min():.1f}, {each.mean():.1f}" for each in shares.T)
+            print(f"| {positives:,} | {' | '.join(entries)} |", flush=True)
+
+
 def main():
-    print("| `--cluster` | Called different | AUC covered | In a segment |\n|---|---|---|---|")
+    print_coverage(binormal, (5, 10, 30, 300, 3000), OF_BINARY)
+    print_coverage(of_classes, (5, 30, 300), OF_CLASSES)
+    print("\n| `--cluster` | Called different | AUC covered | In a segment |\n|---|---|---|---|")
     for cluster in (None, "user"):
         shares = np.mean([clustered_trial(seed, cluster) for seed in range(300)], axis=0)
         print(f"| {'with' if cluster else 'without'} | {' | '.join(f'{x:.1%}' for x in shares)} |")
-    for sizes in [(10, 200), (50, 500), (2000, 8000)]:
-        shares = intervals_cover(*sizes, trials=1000)
+    for sizes in [(10, 200), (2000, 8000)]:
+        shares = intervals_cover(*sizes, trials=TRIALS)
         print(sizes, ", ".join(f"{name} {share:.1%}" for name, share in shares.items()))
 
 

@@ -1,4 +1,4 @@
-"""What exactness costs once a stream has outgrown it, beside the release that only binned."""
+"""Updates beside those of the last release, so that none gets slower unnoticed."""
 
 import io
 import json
@@ -12,16 +12,16 @@ import pytest
 from benchmarks.conftest import duration
 from tests.support import ROOT
 
-BINNED_RELEASE = "3940b37"
+LAST_RELEASE = "620e5cc"
 TURNS = 5
 
 
-def test_against_the_binned_release(figure, tmp_path):
+def test_against_the_last_release(figure, tmp_path):
     archive = subprocess.run(
-        ["git", "archive", BINNED_RELEASE, "streammetrics"], cwd=ROOT, capture_output=True
+        ["git", "archive", LAST_RELEASE, "streammetrics"], cwd=ROOT, capture_output=True
     )
     if archive.returncode:
-        pytest.skip(f"the git history does not reach {BINNED_RELEASE}")
+        pytest.skip(f"the git history does not reach {LAST_RELEASE}")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(tmp_path, filter="data")
     runs = {ROOT: [], tmp_path: []}
@@ -33,6 +33,6 @@ def test_against_the_binned_release(figure, tmp_path):
     for work in runs[ROOT][0]:
         now, then = (min(run[work] for run in some) for some in runs.values())
         figure(
-            f"{work}: now; at {BINNED_RELEASE}",
+            f"{work}: now; at {LAST_RELEASE}",
             f"{duration(now)}; {duration(then)}; {now / then:.2f}x the time",
         )

@@ -84,7 +84,12 @@ def results():
     return {
         "bins": [m.bins, sm.Bins.uniform(10), sm.Bins.from_edges([0.2, 0.5])],
         "confusions": [m.confusion(), m.sweep()],
-        "tuples": [*curves, m.roc_auc_interval(), sm.compare(a, b), sm.drift(m, a[0])],
+        "tuples": [
+            *curves,
+            m.roc_auc_interval(method="delong"),
+            sm.compare(a, b),
+            sm.drift(m, a[0]),
+        ],
         "summary": m.summary(),
     }
 

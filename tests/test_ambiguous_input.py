@@ -1,7 +1,6 @@
 """Input that would give a plausible wrong number. Each test follows the remedy that it is given."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -24,9 +23,9 @@ def advised(message, pattern, **names):
 def test_two_columns_are_not_taken_for_twice_the_rows_in_silence(update):
     p = np.array([0.1, 0.2, 0.3, 0.4, 0.25])
     y_true, y_score = np.eye(2)[[0, 0, 0, 0, 1]], np.c_[1 - p, p]
-    with pytest.warns(UserWarning, match="one-hot") as caught:
-        assert update(y_true, y_score).count == 10
-    said = re.search("Pass (.*?) and (.*?);", str(caught[0].message)).groups()
+    with pytest.raises(ValueError, match="one-hot") as error:
+        update(y_true, y_score)
+    said = re.search("Pass (.*?) and (.*?);", str(error.value)).groups()
     assert (
         binary(*(eval(text, {"y_true": y_true, "y_score": y_score}) for text in said)).roc_auc()
         == 0.5
@@ -34,12 +33,12 @@ def test_two_columns_are_not_taken_for_twice_the_rows_in_silence(update):
     assert update(y_true.ravel(), y_score.ravel()).count == 10
 
 
-def test_other_one_hot_layouts_warn_and_images_do_not():
+def test_other_one_hot_layouts_are_refused_and_images_are_not():
     y, s = draw("multiclass")
-    with pytest.warns(UserWarning, match="Use MulticlassMetrics"):
+    with pytest.raises(ValueError, match="Use MulticlassMetrics"):
         binary(np.eye(3)[y], s)
     masks = np.moveaxis(np.eye(2)[y[:100].reshape(4, 5, 5) % 2], -1, 1)
-    with pytest.warns(UserWarning, match=r"y_score\[:, 1\] - y_score\[:, 0\]"):
+    with pytest.raises(ValueError, match=r"y_score\[:, 1\] - y_score\[:, 0\]"):
         binary(masks, masks * 7 - 2)
     binary(*draw("multilabel"))
 
@@ -54,15 +53,15 @@ def test_the_remedy_for_two_score_columns_ranks_the_rows(y_score):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_a_small_batch_of_one_hot_labels_and_logits_warns(classes):
+def test_a_small_batch_of_one_hot_labels_and_logits_is_refused(classes):
     hot = np.eye(classes)[np.arange(16) % classes]
-    with pytest.warns(UserWarning, match="one-hot"):
+    with pytest.raises(ValueError, match="one-hot"):
         binary(hot, 5 * hot - 1)
 
 
 def test_a_rare_misspelt_positive_and_an_index_that_is_not_a_reordering():
     for pos_label, labels in [("Yes", ["no"] * 1500 + ["yes"]), ("positive", ["neg", "pos"])]:
-        with pytest.warns(UserWarning, match="matches none"):
+        with pytest.raises(ValueError, match="matches none"):
             binary(labels, np.ones(len(labels)), pos_label=pos_label)
     assert binary(pd.Series(Y, index=[0, 0, 1, 1]), pd.Series(range(4))).roc_auc() == 1
     assert binary(pd.Series(Y), pd.Series(range(4), index=[0, 0, 1, 1])).roc_auc() == 1
@@ -111,9 +110,9 @@ def test_the_remedy_for_other_labels(labels, cause, rows):
     ("pos_label", "labels"), [("1", Y), ("Yes", ["no", "no", "yes", "yes"]), (1, list("0011"))]
 )
 def test_a_positive_label_that_never_matches(pos_label, labels):
-    with pytest.warns(UserWarning, match=re.escape(repr(labels[1:3]))):
+    with pytest.raises(ValueError, match=re.escape(repr(labels[1:3]))):
         binary(labels, range(4), pos_label=pos_label)
-    with pytest.warns(UserWarning, match="matches none"):
+    with pytest.raises(ValueError, match="matches none"):
         binary(labels[-1], 0.5, pos_label=pos_label)
     assert binary(labels, range(4), pos_label=labels[-1]).roc_auc() == 1
     assert binary(labels[:2], range(2), pos_label=labels[-1]).count == 2
@@ -121,9 +120,9 @@ def test_a_positive_label_that_never_matches(pos_label, labels):
 
 def test_pandas_rows_out_of_line():
     y_true, y_score = pd.Series(Y), pd.Series([0.9, 0.8, 0.2, 0.1], index=[3, 2, 1, 0])
-    with pytest.warns(UserWarning, match="another order") as caught:
-        assert binary(y_true, y_score).roc_auc() == 0
-    in_line = advised(caught[0].message, "pass (.*?), and", y_true=y_true, y_score=y_score)
+    with pytest.raises(ValueError, match="another order") as error:
+        binary(y_true, y_score)
+    in_line = advised(error.value, "pass (.*?), and", y_true=y_true, y_score=y_score)
     assert binary(y_true, in_line).roc_auc() == 1
     assert binary(y_true, y_score.set_axis(range(10, 14))).roc_auc() == 0
     for update in (
@@ -132,17 +131,17 @@ def test_pandas_rows_out_of_line():
         lambda: filled(sm.Window(blank("binary")), y_true, in_line, time=y_score),
         lambda: filled(sm.MulticlassMetrics(2), y_true, pd.concat([y_score] * 2, axis=1)),
     ):
-        with pytest.warns(UserWarning, match="another order"):
+        with pytest.raises(ValueError, match="another order"):
             update()
 
 
-def test_named_columns_out_of_line():
+def test_named_columns_pair_by_name():
     y_true = pd.DataFrame({"a": Y, "b": Y[::-1]})
     y_score = y_true[["b", "a"]] * 0.5
-    with pytest.warns(UserWarning, match="paired by position") as caught:
-        assert filled(sm.MultilabelMetrics(2), y_true, y_score).roc_auc() == 0
-    in_line = advised(caught[0].message, "pass (.*)", y_true=y_true, y_score=y_score)
-    assert filled(sm.MultilabelMetrics(2), y_true, in_line).roc_auc() == 1
+    for labels in (2, ["a", "b"], ["b", "a"]):
+        assert filled(sm.MultilabelMetrics(labels), y_true, y_score).roc_auc() == 1
+    assert binary(y_true[:3] * [1, 0], y_score[:3] * [0, 1]).roc_auc() == 1
+    assert filled(sm.MulticlassMetrics(["a", "b"]), list("bbaa"), y_score).accuracy() == 1
 
 
 @pytest.mark.parametrize(("a", "b"), [([0.05], [0.06]), ([0.05], []), ([0.1, 0.2], [0.2, 0.1])])
@@ -154,15 +153,16 @@ def test_a_threshold_that_vanishes_in_a_merge(a, b):
     assert (a + a).thresholds == a.thresholds
 
 
-@pytest.mark.parametrize("curves", [True, False])
-def test_large_integer_scores(curves):
-    m = sm.MulticlassMetrics(2, curves=curves)
-    with warnings.catch_warnings(action="ignore"):
-        m.update([1], np.array([[2**60, 2**60 + 1]]))
-    assert m.accuracy() == 1
-    scores = 2**60 + np.arange(4)
-    with pytest.warns(UserWarning, match="subtract a common offset"):
-        binary(Y, scores)
+def test_large_integer_scores():
+    pair, scores = np.array([[2**60, 2**60 + 1]]), 2**60 + np.arange(4)
+    assert filled(sm.MulticlassMetrics(2, curves=False), [1], pair).accuracy() == 1
+    for m, *rows in [
+        (sm.MulticlassMetrics(2), [1], pair),
+        (blank("binary"), Y, scores),
+        (blank("binary"), Y, scores.tolist()),
+    ]:
+        with pytest.raises(ValueError, match="Subtract a common offset"):
+            m.update(*rows)
     assert binary(Y, scores - 2**60).roc_auc() == 1
 
 

@@ -36,7 +36,7 @@ def assert_binned_as_edges_say(bins, scores):
     np.testing.assert_array_equal(found, expected)
     counts = np.zeros(2 * len(bins), np.int64)
     labels = np.zeros(len(scores), np.uint8)
-    kernels.count_binary(labels, scores, None, None, None, plan, table, counts, None)
+    kernels.count_binary(labels, scores, None, None, None, plan, table, counts, None, None)
     np.testing.assert_array_equal(counts, np.bincount(expected, minlength=len(counts)))
 
 

@@ -103,8 +103,7 @@ def test_multiclass_and_multilabel(engine):
     accumulate, frame = engine
     animals = sm.MulticlassMetrics(list("xyz"))
     found = accumulate(frame, animals, label="animal", score=list("xyz"))
-    with pytest.raises(ValueError, match="columns in the order"):
-        accumulate(frame, animals, label="animal", score=list("zyx"))
+    assert accumulate(frame, animals, label="animal", score=list("zyx")) == found
     assert found == filled(animals, ROWS.animal, PROBABILITIES)
     template = blank("multilabel", on_invalid="skip")
     found = accumulate(

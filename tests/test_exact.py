@@ -112,7 +112,9 @@ def test_ks_and_delong():
     m, wins = binary(y, s), s[y == 1, None] > s[y == 0]
     assert m.ks() == same(stats.ks_2samp(s[y == 1], s[y == 0]).statistic)
     error = np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))
-    assert m.roc_auc_interval() == same(stats.norm.interval(0.95, wins.mean(), error))
+    assert m.roc_auc_interval(method="delong") == same(
+        stats.norm.interval(0.95, wins.mean(), error)
+    )
     assert m.bootstrap("roc_auc", seed=0) == approx(m.roc_auc_interval(), abs=0.006)
 
 

@@ -126,13 +126,15 @@ def test_intervals_of_rates_agree_with_the_textbook_ones():
     )
     y, s = draw("multiclass")
     found = sm.evaluate(pd.DataFrame({"y": y, "p": list(s)}), label="y", class_scores="p").to_dict()
-    wilson = stats.binomtest((s.argmax(axis=1) == y).sum(), len(y)).proportion_ci(method="wilson")
-    assert found["intervals"]["accuracy"] == approx(list(wilson))
+    hits = (s.argmax(axis=1) == y).sum()
+    jeffreys = stats.beta.ppf([0.025, 0.975], hits + 0.5, len(y) - hits + 0.5)
+    assert found["intervals"]["accuracy"] == approx(jeffreys)
     assert found["classes"][1]["intervals"]["roc_auc"] == approx(
         binary(y == 1, s[:, 1]).roc_auc_interval(method="score")
     )
     by_class = [row["intervals"]["roc_auc"] for row in found["classes"]]
-    assert found["intervals"]["roc_auc"] == approx(np.mean(by_class, axis=0))
+    (low, high), (least, most) = found["intervals"]["roc_auc"], np.mean(by_class, axis=0)
+    assert least < low < found["roc_auc"] < high < most
     assert found["intervals"]["f1"][0] < found["f1"] < found["intervals"]["f1"][1]
 
 
@@ -216,7 +218,7 @@ def test_a_threshold_beyond_every_score_still_leaves_doubt(options, threshold):
     found = sm.evaluate(rows, label="y", score="p", threshold=threshold, **options).to_dict()
     low, high = found["intervals"]["recall"]
     assert found["recall"] in (0, 1)
-    assert high - low == approx(stats.beta.ppf(0.975, 0.5, 20.5), abs=0.05)
+    assert high - low == approx(stats.binomtest(0, 20).proportion_ci().high, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["gini", "ks", "recall@fpr=0.1", "roc_auc@max_fpr=0.2"])

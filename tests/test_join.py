@@ -108,8 +108,9 @@ def test_a_skipped_label_leaves_the_prediction_waiting():
 
 def test_input_is_read_as_update_reads_it():
     join = sm.LabelJoin(sm.MulticlassMetrics(["cat", "dog"]), ttl=60)
-    with pytest.raises(ValueError, match="columns in the order"):
-        join.predict([1], pd.DataFrame({"dog": [0.9], "cat": [0.1]}))
+    join.predict([1], pd.DataFrame({"dog": [0.9], "cat": [0.1]}))
+    join.label([1], ["dog"])
+    assert join.target.accuracy() == 1
     join = sm.LabelJoin(sm.BinaryMetrics(), ttl=60)
     with pytest.raises(ValueError, match=r"sample_weight\[1\]"):
         join.predict([1, 2], [0.1, 0.2], sample_weight=np.ma.masked_invalid([1, np.nan]))

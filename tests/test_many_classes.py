@@ -134,7 +134,7 @@ def test_multilabel_thresholds():
     m = filled(blank("multilabel", thresholds=cuts), y, s)
     assert m.f1(threshold=cuts) == approx(sk.f1_score(y, s >= cuts, average="macro"))
     assert m.accuracy(0.7) == approx(1 - sk.hamming_loss(y, s >= 0.7))
-    assert m.compute()["threshold"] == 0.2
+    assert m.compute(0.2)["threshold"] == 0.2
     assert point_at(m.confusion(0.123), 1) == m[1].confusion(0.123)
     with pytest.raises(ValueError, match="each of the 3"):
         m.f1(threshold=[0.1, 0.2])

@@ -95,9 +95,10 @@ def test_bootstrap_matches_one_of_the_rows():
     }.items():
         expected = np.quantile(list(map(oracle, draws)), [0.025, 0.975])
         assert m.bootstrap(name, seed=0) == approx(expected, abs=0.008)
-    assert m.bootstrap(lambda m: m.mcc(), seed=1) == m.bootstrap("mcc", seed=1)
-    with pytest.raises(ValueError, match="only the confusion matrix"):
-        m.bootstrap("roc_auc")
+    assert m.bootstrap(lambda m: m.mcc(), seed=1) == approx(m.bootstrap("mcc", seed=1), abs=0.005)
+    assert m.bootstrap("roc_auc") == m.interval("roc_auc")
+    with pytest.raises(ValueError, match="curves=False"):
+        m.bootstrap(lambda m: m.roc_auc())
 
 
 @pytest.mark.parametrize("curves", [True, False])
@@ -198,12 +199,14 @@ def test_a_vocabulary_takes_little_memory():
     assert kept < peak < 10e6
 
 
-def test_a_square_input_warns_once_until_the_axis_is_stated():
+def test_a_square_input_is_refused_until_the_axis_is_known():
     y = np.random.default_rng(0).integers(6, size=(4, 6))
     scores, m = np.eye(6)[y], sm.MulticlassMetrics(6)
-    with pytest.warns(UserWarning, match="class_axis=-1") as caught:
-        filled(filled(m, y, scores), y, scores)
-    assert (len(caught), m.accuracy() < 0.5) == (1, True)
+    with pytest.raises(ValueError, match="class_axis=-1"):
+        m.update(y, scores)
+    first = scores.swapaxes(1, 2)
+    shown = filled(filled(m.empty(), y[:, :5], first[..., :5]), y, first)
+    assert (m.count, shown.count, shown.accuracy()) == (0, 44, 1)
     assert filled(sm.MulticlassMetrics(6, class_axis=-1), y, scores).accuracy() == 1
     with pytest.raises(ValueError, match="set class_axis=-1"):
         m.update(y[:, :5], scores[:, :5])

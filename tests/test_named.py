@@ -44,7 +44,7 @@ def test_the_top_rows_share_a_tie_in_proportion():
     best = Y[np.argsort(-S)]
     assert one(M, "precision@top=100") == approx(best[:100].mean())
     assert one(M, "recall@top=2%") == approx(best[:10].sum() / Y.sum())
-    assert one(M, "precision@top=9999") == approx(Y.mean())
+    assert one(M, "precision@top=9999") == approx(Y.sum() / 9999)
     assert one(binary([1, 1, 0, 0, 0], [9, 5, 5, 5, 5]), "precision@top=3") == approx(1.5 / 3)
 
 
@@ -198,8 +198,8 @@ def test_the_score_interval_solves_newcombes_equation():
         variance = a * (1 - a) * (1 + 16.5 * ((1 - a) / (2 - a) + a / (1 + a))) / 150
         return 1 - a - stats.t.ppf(0.975, 5 + 3) * math.sqrt(variance)
 
-    assert m.roc_auc_interval() == (1, 1)
-    assert m.roc_auc_interval(method="score") == approx((optimize.brentq(gap, 0.1, 0.9999), 1))
+    assert m.roc_auc_interval(method="delong") == (1, 1)
+    assert m.roc_auc_interval() == approx((optimize.brentq(gap, 0.1, 0.9999), 1))
 
 
 @pytest.mark.parametrize("auc", [0.7, 0.9, 0.99])

@@ -47,15 +47,19 @@ def test_sums(length, share, weighted, seed):
     counts = rng.integers(9, size=(2, length)) * (rng.random((2, length)) < [[0.7], [share]])
     counts = counts * rng.random(counts.shape) if weighted else counts
     columns = np.array([0, length // 3]), np.array([length // 3, length])
-    found = (loops.ranking_sums(*counts, *columns, 1.0, True, True) for loops in (plain, kernels))
-    np.testing.assert_allclose(*found, rtol=1e-12)
+    counts[:, seed % 50 : seed % 50 + 1] *= 99  # A true tie.
+    for places in (np.arange(0), np.cumsum(rng.integers(1, 3, length))):
+        for units in (np.zeros((2, 2)), np.ones((2, 2))):
+            arguments = *counts, *columns, 1.0, True, True, places, units
+            found = (loops.ranking_sums(*arguments) for loops in (plain, kernels))
+            np.testing.assert_allclose(*found, rtol=1e-12)
     found = (loops.placement_sums(*counts, 0.7, 50.0, 20.0) for loops in (plain, kernels))
     np.testing.assert_allclose(*found, rtol=1e-12)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    "settings", [{}, {"exact": False}, {"from_logits": True}, {"bins": sm.Bins.uniform(9)}]
+    "settings", [{}, {"exact": False}, {"from_logits": True}, {"bins": sm.Bins.uniform(10)}]
 )
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_switch_changes_nothing(monkeypatch, kind, settings, weighted):

@@ -40,7 +40,7 @@ def assert_accurate(y, s):
     m = binary(y, s)
     for name, exact, tolerance in [
         ("roc_auc", sk.roc_auc_score(y, s), 2e-5),
-        ("average_precision", sk.average_precision_score(y, s), 6e-4),
+        ("average_precision", sk.average_precision_score(y, s), 1e-4),
     ]:
         assert getattr(m, name)() == approx(exact, abs=tolerance)
         low, high = getattr(m, f"{name}_bounds")()
@@ -146,7 +146,7 @@ def test_hanley_and_mcneil():
     counted = binary(rows.disease, rows.rating, rows["count"], frequency_weights=True)
     for m in (counted, binary(y, s)):
         assert_exact(m, y, s, (0.893171062, 0.857639934))
-        assert m.roc_auc_interval() == approx((0.83295, 0.95339), abs=1e-5)
+        assert m.roc_auc_interval(method="delong") == approx((0.83295, 0.95339), abs=1e-5)
 
 
 def test_yardstick_hpc():
@@ -173,7 +173,9 @@ def test_cifar_energies():
     right, energy = logits.argmax(1) == y, 1000 * logsumexp(logits / 1000, axis=1)
     m, exact = binary(right, energy), sk.roc_auc_score(right, energy)
     assert m.roc_auc() == approx(exact, abs=1e-12)
-    assert m.roc_auc_interval().low < exact < m.roc_auc_interval().high
+    assert (
+        m.roc_auc_interval(method="delong").low < exact < m.roc_auc_interval(method="delong").high
+    )
     with pytest.warns(sm.BinningWarning, match="between 0 and 1"):
         assert binary(right, energy, exact=False).roc_auc() == 0.5
 

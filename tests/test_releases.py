@@ -50,6 +50,8 @@ def test_pickled_results(folder):
     assert (stored["bins"], stored["confusions"]) == (fresh["bins"], fresh["confusions"])
     for old, new in zip(stored["tuples"], fresh["tuples"], strict=True):
         assert type(old) is type(new)
-        np.testing.assert_allclose(np.hstack(old), np.hstack(new), rtol=1e-12)
+        assert len(old) == len(new)
+        kept = 1 if hasattr(old, "difference") else None  # Its ends depend on the release.
+        np.testing.assert_allclose(np.hstack(old[:kept]), np.hstack(new[:kept]), rtol=1e-12)
     assert type(stored["summary"]) is type(fresh["summary"])
     assert "<table>" in stored["summary"]._repr_html_()

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 from scipy.special import expit, softmax
-from scipy.stats import beta, binomtest
+from scipy.stats import binomtest
 from selenium.webdriver import ActionChains, Keys
 from sklearn import metrics as sk
 
@@ -487,7 +487,7 @@ def test_every_kind_of_state_draws(reader, tmp_path):
 def test_a_small_difference_keeps_its_digits_and_a_verdict(reader, tmp_path):
     better = OLD + 2e-5 * Y
     reader.open(evaluated(tmp_path, {"y": Y, "a": better, "b": OLD}, "--score", "a,b"))
-    assert reader.text(".sentence").startswith("b is worse than a in ROC AUC")
+    assert reader.text(".sentence").startswith("b is not shown to differ from a")
     expected = sk.roc_auc_score(Y, OLD) - sk.roc_auc_score(Y, better)
     assert -5e-5 < expected == approx(float(reader.texts(".difference b")[0]), rel=0.05)
 
@@ -503,20 +503,24 @@ def test_accumulators_get_a_verdict_too_which_reads_without_a_script(second, sen
     assert f"ROC AUC</th><td>{sk.roc_auc_score(Y, OLD):.4f}" in html
 
 
-def test_without_an_interval_there_is_no_verdict():
+def test_weighted_accumulators_get_a_verdict_unless_their_squares_are_lost():
     models = {
         name: filled(sm.BinaryMetrics(), Y, scores, sample_weight=DAYS + 0.5)
         for name, scores in (("a", OLD), ("b", NEW))
     }
-    assert "There is no interval by which to judge b against a." in report.render_report(models)
+    assert "b is better than a in ROC AUC" in report.render_report(models)
+    old = sm.load(ROOT / "tests/format_2/weighted.npz")
+    assert "no interval by which to judge b against a." in report.render_report(
+        {"a": old, "b": old}
+    )
 
 
 @firefox_is_slow
 def test_rates_are_uncertain_where_nothing_is_flagged_and_f1_is_too(reader, tmp_path):
     y, scores = Y[:60], OLD[:60] / 4
     opened(reader, tmp_path, binary(y, scores))
-    low, high = ends(reader.text("[data-key=recall] .interval"))  # Jeffreys', from 199 draws.
-    assert (low, high) == (0, approx(beta(0.5, y.sum() + 0.5).ppf(0.975), rel=0.25))
+    low, high = ends(reader.text("[data-key=recall] .interval"))
+    assert (low, high) == approx(binomtest(0, y.sum()).proportion_ci(), abs=1e-4)
     opened(reader, tmp_path, binary(y, scores, thresholds=[0.01]))
     for typed in ("0.5", "0.1"):
         reader.type("#threshold", typed)

@@ -124,7 +124,7 @@ def test_the_mean_over_segments_equals_a_groupby(held, weights):
             held, lambda g=g: g
         )()
     groups = [group for _, group in rows.groupby("user") if group.y.nunique() == 2]
-    sizes = [{"rows": len(u), "equal": 1, "positives": u.y @ u.w}[weights] for u in groups]
+    sizes = [{"rows": u.w.sum(), "equal": 1, "positives": u.y @ u.w}[weights] for u in groups]
     aucs = [roc_auc_score(u.y, u.s, sample_weight=u.w) for u in groups]
     with warnings.catch_warnings(action="ignore", category=sm.BinningWarning):
         for statistic in ("roc_auc", lambda m: m.roc_auc()):

@@ -26,17 +26,17 @@ def test_delong_equals_the_pairwise_formula():
     s = s.round(1)
     wins = (np.sign(s[y == 1, None] - s[y == 0]) + 1) / 2
     error = np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))
-    assert binary(y, s).roc_auc_interval(0.9) == approx(
+    assert binary(y, s).roc_auc_interval(0.9, "delong") == approx(
         stats.norm.interval(0.9, wins.mean(), error)
     )
 
 
-def test_coverage_of_delong_and_bootstrap():
+def test_coverage_of_both_intervals_of_the_auc():
     rng, covered = np.random.default_rng(0), []
-    for trial in range(400):
+    for _ in range(400):
         y = rng.random(400) < 0.3
         m = binary(y, rng.normal(y * 1.0), bins=SMALL)
-        intervals = m.roc_auc_interval(), m.bootstrap("roc_auc", seed=trial, resamples=300)
+        intervals = m.roc_auc_interval(method="delong"), m.interval("roc_auc")
         covered.append([low <= binormal_auc(1) <= high for low, high in intervals])
     assert np.mean(covered, axis=0) == approx([0.95, 0.95], abs=0.03)
 
@@ -46,23 +46,29 @@ def test_bootstrap_of_a_rate_matches_the_binomial_and_repeats_with_a_seed():
     recall = m.confusion().recall
     expected = stats.norm.interval(0.95, recall, np.sqrt(recall * (1 - recall) / m.positives))
     assert m.bootstrap("recall", seed=1) == approx(expected, abs=0.004)
-    assert m.bootstrap(lambda m: m.confusion().recall, seed=1) == m.bootstrap("recall", seed=1)
+    first, again = (m.bootstrap(lambda m: m.confusion().recall, seed=1) for _ in range(2))
+    assert first == again == approx(expected, abs=0.004)
     with pytest.raises(ValueError, match="one of count, roc_auc"):
         m.bootstrap("auroc")
 
 
-def test_intervals_refuse_counts_that_are_not_a_sample():
+def test_weighted_rows_are_worth_kishs_effective_number():
     y, s = draw()
-    repeats = sm.BinaryMetrics(frequency_weights=True)
-    rebalanced = filled(repeats.copy(), y, s).with_prevalence(0.1)
-    for m, cause in [
-        (binary(y, s, 0.5), "frequency_weights=True"),
-        (sm.from_bytes(rebalanced.to_bytes()) + repeats, "rebalanced"),
-        (filled(sm.Decay(repeats), y, s).view(), "decayed"),
-    ]:
-        for interval in (m.roc_auc_interval, lambda m=m: m.bootstrap("f1")):
-            with pytest.raises(ValueError, match=cause):
-                interval()
+    w = np.random.default_rng(0).lognormal(size=len(y))
+    m, kept = binary(y, s, w), w[y == 1]
+    rows, recall = kept.sum() ** 2 / (kept @ kept), m.confusion().recall
+    hits, misses = recall * rows, (1 - recall) * rows
+    expected = stats.beta.ppf(0.025, hits, misses + 1), stats.beta.ppf(0.975, hits + 1, misses)
+    assert sm.from_bytes(m.to_bytes()).interval("recall") == approx(expected, abs=1e-5)
+
+
+def test_rebalancing_and_fading_keep_the_number_of_rows():
+    y, s = draw()
+    repeats = filled(sm.BinaryMetrics(frequency_weights=True), y, s)
+    faded = filled(sm.Decay(repeats, half_life=1), y, s, time=0)
+    for m in (binary(y, s, 0.5), repeats.with_prevalence(0.1), faded.view(now=5)):
+        assert m.interval("recall") == approx(repeats.interval("recall"))
+        assert m.roc_auc_interval() == approx(repeats.roc_auc_interval(), abs=0.003)
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 5, 99, 10_000])
@@ -108,7 +114,8 @@ def test_compare_many_classes_and_refuse_other_rows():
     y, s = draw("multiclass")
     a, b = (buckets(y, scores, template=blank("multiclass")) for scores in (s, s[::-1]))
     assert sm.compare(a, b, "accuracy").low > 0
-    assert sm.compare(a, a, "f1") == (0, 0, 0)
+    difference, low, high = sm.compare(a, a, "f1")
+    assert -0.01 < low < difference == 0 < high < 0.01
     with pytest.raises(ValueError, match="differs in its rows"):
         sm.compare(a, buckets(y[::-1], s, template=blank("multiclass")))
     with pytest.raises(TypeError, match="Segments"):

@@ -263,6 +263,21 @@ def test_under_torch_compile(call):
     assert (metric.local.count, metric.compute().item()) == (500, WHOLE.roc_auc())
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("scale", "counts_on_device"), [(1e-3, False), (100, True)])
+def test_a_device_counts_only_once_the_host_is_on_the_grid(device, scale, counts_on_device):
+    rng, metric, host = np.random.default_rng(0), TorchMetric(blank("binary")), blank("binary")
+    for _ in range(3):
+        y = rng.random(300_000) < 0.3
+        s = rng.normal(7 + scale * y, scale).astype(np.float32)
+        metric.stream.add(
+            torch.tensor(y, device=device), torch.tensor(s, device=device), None, None
+        )
+        used = bool(metric.stream.devices)
+        assert cells(metric.local) == cells(filled(host, y, s))
+    assert used == counts_on_device
+
+
 def test_counts_from_a_device_are_binned_and_say_so():
     metric = by_tensors(sm.BinaryMetrics(), "cpu", Y, S + 700)
     assert not metric.local.is_exact

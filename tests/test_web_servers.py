@@ -161,7 +161,6 @@ IMPORT = "from signal import signal as install"
         ("", "", -signal.SIGTERM),
         (OWN_HANDLER, "", 7),
         ("", OWN_HANDLER, 7),
-        (IMPORT, CHAINS, 7),
         (IMPORT, GOES_ON, 7),
         (IMPORT, PUTS_BACK, -signal.SIGTERM),
     ],
@@ -173,6 +172,16 @@ def test_sigterm_ends_a_program_as_it_would_without_snapshots(before, after, sta
         run.terminate()
         assert run.wait(30) == status
     assert sm.load_folder(tmp_path).count == 2
+
+
+def test_a_handler_that_chains_to_ours_gets_the_rows_written_and_the_last_word(tmp_path):
+    script = SCRIPT.format(before=IMPORT, after=CHAINS)
+    with running(sys.executable, "-c", script, tmp_path, stdout=subprocess.PIPE, cwd=ROOT) as run:
+        run.stdout.readline()
+        run.terminate()
+        eventually(lambda: sm.load_folder(tmp_path).count == 2)
+        assert run.poll() is None
+        run.kill()
 
 
 def test_the_last_close_gives_sigterm_back(tmp_path):

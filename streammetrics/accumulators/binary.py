@@ -197,7 +197,8 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """
         if max_fpr is None:
             return float(look(self, catalog.CATALOG["roc_auc"].of))
-        return read(self, "roc_auc" if standardized else "partial_auc", max_fpr=max_fpr)
+        line = catalog.CATALOG["roc_auc" if standardized else "partial_auc"]
+        return float(look(self, line._replace(title="Partial AUC", given={"max_fpr": max_fpr}).of))
 
     def gini(self) -> float:
         """Twice the ROC AUC, less 1.

@@ -219,10 +219,11 @@ class Holder(Generic[_State]):
         total: State | LiveTally = state
         chunks = batch.chunks(state.settings, self._scores_per_chunk)
         for done, chunk in enumerate(chunks):
-            if isinstance(total, Tally) and self._should_go_live(total, batch.size):
+            left = batch.size * (len(chunks) - done) // len(chunks)
+            if isinstance(total, Tally) and self._should_go_live(total, left):
                 total = LiveTally(total)
             if isinstance(total, LiveTally) and total.takes(batch.length, batch.weighted):
-                return total.filled(chunks[done:], batch.size * (len(chunks) - done) // len(chunks))
+                return total.filled(chunks[done:], left)
             total = total.plus(chunk(), alone=True)
         return state.frozen() if total is state else total
 

@@ -16,8 +16,8 @@ from streammetrics.accumulators.base import (
 )
 from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.readouts.class_readings import MulticlassReading, reading_of
-from streammetrics.readouts.figure import percentiles
 from streammetrics.readouts.intervals import Interval, check_level
+from streammetrics.readouts.margins import percentiles
 from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.variations import Draws
 from streammetrics.stores.cells import Cells, gathered, wide
@@ -47,7 +47,7 @@ def bootstrapped(
         else:
             tallies = _histograms(reading, draws)
         values.append([read(quiet(sample, tally), statistic) for tally in tallies])
-    low, high = percentiles(np.transpose(values), value, level, None)
+    low, high, _ = percentiles(np.transpose(values), value, level, None)
     return Interval(float(min(low, value)), float(max(high, value)))
 
 

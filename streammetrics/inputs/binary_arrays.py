@@ -53,7 +53,8 @@ class BinaryArrays(NamedTuple):
         """A kernel needs no scratch memory, so these are larger than `scores_each`."""
         if settings.exact or self.length <= max(scores_each, _ROWS_PER_CHUNK):
             return [self]  # One sort is faster than many and their merges.
-        starts = [0, *range(_FIRST_CHUNK, self.length, _ROWS_PER_CHUNK), self.length]
+        count = -(-(self.length - _FIRST_CHUNK) // _ROWS_PER_CHUNK)
+        starts = [0, *np.linspace(_FIRST_CHUNK, self.length, count + 1, dtype=int).tolist()]
         return [
             BinaryArrays._make(
                 [*(a if a is None else a[start:stop] for a in self[:4]), self.ignored]

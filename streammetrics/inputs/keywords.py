@@ -19,6 +19,7 @@ _ELSEWHERE = {
     "nan_strategy": "on_invalid=",
     "task": "the class: BinaryMetrics, MulticlassMetrics or MultilabelMetrics",
 }
+_OF_OTHER_TASKS = ("lower_is_better", "curves")  # The task says what to do without them.
 
 
 def checked_keywords(
@@ -34,7 +35,7 @@ def checked_keywords(
         @wraps(constructor)
         def checked(*arguments: _Arguments.args, **keywords: _Arguments.kwargs) -> None:
             for name in keywords:
-                if name not in known:
+                if name not in known and not (options and name in _OF_OTHER_TASKS):
                     ours = f"Here that is {_ELSEWHERE[name]}" if name in _ELSEWHERE else ""
                     raise TypeError(
                         f"{type(arguments[0]).__name__} has no keyword {name!r}. "

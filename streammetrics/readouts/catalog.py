@@ -145,6 +145,7 @@ _AVERAGE_PRECISION = Readout(
     arguments=("average",),
     limits=SHARE,
     bounds=lambda r: r.ranked("average_precision")[1:],
+    unseen=0.25,  # One negative above all others lowers the precision of every positive.
 )
 _GINI = Readout(
     "gini",
@@ -182,6 +183,15 @@ def _of_curve(
         higher_is_better=higher_is_better,
         limits=SHARE,
     )
+
+
+_KS = _of_curve(curves.ks, "KS")
+
+
+def _ks_interval(reading: Reading, level: float) -> Ends:
+    figure, rows = Figure(_KS, reading), reading.tally.totals()[:, 0] / reading.units
+    low, high = figure.sampled(level)
+    return min(low, intervals.least_distance(figure.value, *rows, level)), high
 
 
 def _calibration(
@@ -241,7 +251,7 @@ _LISTED = [
         shown=None,
         arguments=("max_fpr",),
     ),
-    _of_curve(curves.ks, "KS"),
+    _KS._replace(interval=_ks_interval),
     _of_curve(curves.break_even, "Break-even"),
     _of_curve(curves.equal_error_rate, "Equal error rate", higher_is_better=False),
     _score_end(0, "low"),

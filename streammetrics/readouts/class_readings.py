@@ -26,8 +26,8 @@ _AGREEMENT: dict[str, Callable[..., Amount]] = {
     "kappa": agreement.kappa,
     "balanced_accuracy": agreement.balanced_accuracy,
 }
-# The design effect of a mean over labels. Counts do not show how their errors go together.
-_OF_LABELS = 1.5
+# Counts do not show how the errors of labels go together, so a mean allows for this much.
+_LABEL_CORRELATION = 0.08
 _MEAN_SUM_TOLERANCE = 0.01
 
 
@@ -35,7 +35,7 @@ class _Column(Reading):
     """One column of several, or some of them pooled, as a binary problem."""
 
     def __init__(
-        self, whole: "MultilabelReading", which: int | Bools, design_effect: float
+        self, whole: "MultilabelReading", which: int | Bools, design_effect: float = 1.0
     ) -> None:
         self._whole, self._which, self.design_effect = whole, which, design_effect
         self.average, self.threshold, self.sign = "macro", None, 1
@@ -70,12 +70,12 @@ class _Column(Reading):
         with np.errstate(all="ignore"):
             mean = self._own(np.where(totals > 0, totals * units, 0)) / self._own(totals)
         mean *= self.design_effect
-        return np.where(self._own(totals) > 0, mean, mean[::-1])
+        return np.asarray(np.where(self._own(totals) > 0, mean, mean[::-1]), np.float64)
 
     @cached
     def confusion(self) -> Confusion:
-        if self._variation:
-            return self._variation.confusion(self._counted)
+        if self.variation:
+            return self.variation.confusion(self.counted)
         points = self._whole.confusion
         return Confusion(**{name: self._own(wide(getattr(points, name)) * 1.0) for name in _COUNTS})
 
@@ -106,7 +106,7 @@ class MultilabelReading(Reading):
 
     @property
     def _design_effect(self) -> float:
-        return min(_OF_LABELS, self.settings.task.width)
+        return 1 + (self.settings.task.width - 1) * _LABEL_CORRELATION
 
     def ranked(self, name: str) -> Bounded[Amount]:
         if self.average == "micro":
@@ -145,12 +145,12 @@ class MultilabelReading(Reading):
             return Columns([self._pooled], np.ones(1))
         places = range(self.settings.task.width)
         if self.average is None:
-            return Columns([_Column(self, place, 1) for place in places], None)
+            return Columns([_Column(self, place) for place in places], None)
         positives = self.sizes[0][1]
         shares = self._weights(self._seen(self.confusion) if rate else positives > 0, positives)
         chosen = np.flatnonzero(shares).tolist()
-        readings: list[Reading] = [_Column(self, place, self._design_effect) for place in chosen]
-        return Columns(readings, shares[chosen])
+        readings: list[Reading] = [_Column(self, place) for place in chosen]
+        return Columns(readings, shares[chosen], self._design_effect)
 
 
 class MulticlassReading(MultilabelReading):
@@ -165,7 +165,7 @@ class MulticlassReading(MultilabelReading):
     @property
     def _design_effect(self) -> float:
         """A row that is wrong for its own class is wrong for another too. Of two, for both."""
-        return 1 + math.sqrt(2 / self.settings.task.width)
+        return 1 + 2 / self.settings.task.width
 
     @property
     def is_exact(self) -> bool:
@@ -183,8 +183,8 @@ class MulticlassReading(MultilabelReading):
 
     @cached
     def pairs(self) -> agreement.Pairs:
-        if self._variation:
-            return self._variation.pairs(self._counted.pairs, self._counted.units)
+        if self.variation:
+            return self.variation.pairs(self.counted.pairs, self.counted.units)
         (outcomes, ranks), width = self._outcomes(), self.settings.task.width
         true, predicted = np.divmod(outcomes.keys[ranks:] - width, width)
         return agreement.Pairs(true, predicted, wide(outcomes.counts[0][ranks:]), width)
@@ -221,8 +221,8 @@ class MulticlassReading(MultilabelReading):
     @cached
     def _entries(self) -> Reading:
         """Every (row, class) entry as a forecast of its own."""
-        if self._variation:
-            return self._counted._entries.varied(self._variation)
+        if self.variation:
+            return self.counted._entries.varied(self.variation)
         entries = _Column(self, np.ones(self.settings.task.width, bool), 2)
         self._check_distributions(entries)
         return entries
@@ -246,8 +246,8 @@ class MulticlassReading(MultilabelReading):
     @cached
     def _true_classes(self) -> Reading:
         """The probability that each row gave to its own class."""
-        if self._variation:
-            return self._counted._true_classes.varied(self._variation)
+        if self.variation:
+            return self.counted._true_classes.varied(self.variation)
         tally = self._entries.tally
         store = tally.store
         cells = store.cells.holding((store.cells.counts[0] * 0, store.cells.counts[1]))
@@ -257,7 +257,7 @@ class MulticlassReading(MultilabelReading):
     def confidence(self) -> Reading | None:
         """The top score against being right. Format 1 lacks it."""
         top = self.tally.top
-        if not (self._entries and top and top.rows == self.tally.rows):
+        if not (top and top.rows == self.tally.rows and self._entries):
             return None
         settings = dataclasses.replace(
             top.settings, frequency_weights=self.settings.frequency_weights

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from statistics import NormalDist
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from streammetrics.readouts.confusion import Amount, is_open
 from streammetrics.readouts.intervals import Interval, check_level
+from streammetrics.readouts.margins import BIAS_PER_SHOWN, Sampled, margins_of_mean, percentiles
 from streammetrics.readouts.reading import Columns, PerClass, Reading
 from streammetrics.readouts.variations import Draws, Extremes
 from streammetrics.readouts.warning import warn_of_bounds
@@ -47,6 +47,7 @@ class Readout(NamedTuple):
     bounds: Callable[..., Ends | None] | None = None
     interval: Callable[..., Ends | None] | None = None
     estimate: bool = True  # False for a plain fact, such as the number of rows.
+    unseen: float = 1.0  # How much of a row its draws add at the worst scores, and at the best.
     has_goal: bool = False  # It is NaN where the rows miss the goal, which other rows may reach.
     given: Mapping[str, object] = MappingProxyType({})  # The values of its arguments.
 
@@ -129,21 +130,26 @@ class Figure:
 
     def sampled(self, level: float, seed: int | None = 0, draws: int | None = None) -> Ends:
         """What sampling alone leaves open. NaN if the number of independent rows is not known."""
+        return self._sampled(level, seed, draws)[:2]
+
+    def _sampled(self, level: float, seed: int | None, draws: int | None) -> Sampled:
         readout, reading = self.readout, self.reading
         if not readout.estimate:
-            return self.value, self.value
+            return Sampled(self.value, self.value)
         if np.isnan(self.bounds[0]).all() and not readout.has_goal:
-            return self.bounds
+            return Sampled(*self.bounds)
         if columns := reading.columns("average" in readout.arguments, self._is_rate):
             return self._of_columns(columns, level, seed, draws)
         if np.isnan(reading.units).any() or (readout.has_goal and not reading.tally.totals().all()):
-            return math.nan, math.nan
-        found = readout.interval and readout.interval(reading, level, **self._arguments)
-        low, high = found or self._of_draws(level, seed, draws)
-        return self._possible(min(low, self.value)), self._possible(max(high, self.value))
+            return Sampled(math.nan, math.nan)
+        own = readout.interval and readout.interval(reading, level, **self._arguments)
+        low, high, bias = Sampled(*own) if own else self._of_draws(level, seed, draws)
+        return Sampled(
+            self._possible(min(low, self.value)), self._possible(max(high, self.value)), bias
+        )
 
-    def _of_draws(self, level: float, seed: int | None, draws: int | None) -> Ends:
-        variation = Draws(np.random.default_rng(seed))
+    def _of_draws(self, level: float, seed: int | None, draws: int | None) -> Sampled:
+        variation = Draws(np.random.default_rng(seed), unseen=self.readout.unseen)
 
         def drawn(count: int) -> Floats:
             variation.count = count
@@ -154,55 +160,32 @@ class Figure:
         at_once = max(_CELLS_TO_DRAW // variation.cells, 1)
         draws = draws or min(max(at_once, _LEAST_DRAWS), MOST_DRAWS)
         values = np.hstack([drawn(min(at_once, left)) for left in range(draws, 0, -at_once)])
-        low, high = percentiles(values, centre, level, self.readout.higher_is_better)
+        low, high, bias = percentiles(values, centre, level, self.readout.higher_is_better)
         shift = float(np.nan_to_num(self.value - centre))  # What thinning the cells has changed.
-        return low + shift, high + shift
+        return Sampled(low + shift, high + shift, bias)
 
     def _of_columns(
         self, columns: Columns, level: float, seed: int | None, draws: int | None
-    ) -> Ends:
-        """The margins of a mean add up as standard errors do."""
-        readings, weights = columns
+    ) -> Sampled:
+        readings, weights, design_effect = columns
         alone = self.readout._replace(given=self._arguments)
         if weights is not None and len(weights) > 1:
+            alone = alone._replace(unseen=alone.unseen / len(weights))
             draws = max((draws or MOST_DRAWS) // len(weights), _LEAST_DRAWS_OF_A_COLUMN)
-        found = np.empty((3, len(readings)))
+        found = np.empty((4, len(readings)))
         for place, reading in enumerate(readings):
             figure, its_seed = Figure(alone, reading), None if seed is None else seed + place
-            found[:, place] = figure.value, *figure.sampled(level, its_seed, draws)
-        values, low, high = found
+            found[:, place] = figure.value, *figure._sampled(level, its_seed, draws)
         if weights is None:
-            return np.where(np.isnan(self.value), np.nan, low), np.where(
-                np.isnan(self.value), np.nan, high
-            )
+            return Sampled(*np.where(np.isnan(self.value), np.nan, found[1:3]))
         if self._is_rate:  # An undefined one counts as 0, and could be anything.
-            undefined, (least, most) = np.isnan(values), self.readout.limits
-            low, high = np.where(undefined, least, low), np.where(undefined, most, high)
-            values = np.where(undefined, 0, values)
-        kept = ~np.isnan(values)
-        shares, values = weights[kept] / weights[kept].sum(), values[kept]
+            least, most = self.readout.limits
+            found[:, np.isnan(found[0])] = [[0], [least], [most], [-most / BIAS_PER_SHOWN]]
+        kept = ~np.isnan(found[0])
+        (values, *each), shares = found[:, kept], weights[kept] / weights[kept].sum()
         between = 0.0
         if self.reading.average == "weighted" and len(values) > 1:  # The weights vary too.
             units = np.array([reading.units[1] for reading in readings])[kept]
-            spread = shares * units / weights[kept].sum() @ (values - self.value) ** 2
-            between = NormalDist().inv_cdf((1 + level) / 2) ** 2 * spread
-        down, up = (
-            math.sqrt(np.sum((shares * (ends[kept] - values)) ** 2) + between)
-            for ends in (low, high)
-        )
-        return self._possible(self.value - down), self._possible(self.value + up)
-
-
-def percentiles(values: Floats, centre: float, level: float, higher_is_better: bool | None) -> Ends:
-    """The interval from a read-out of `Draws`, whose counts give `centre`.
-
-    Noise raises a maximum such as KS: once in the sample, and once more in the draws.
-    """
-    defined, tail = values[0][np.isfinite(values[0])], (1 - level) / 2
-    bias = float(np.nan_to_num(np.median(defined) - centre)) if len(defined) else 0.0
-    # A goal that a draw does not reach is as bad as can be.
-    lows = np.where(np.isnan(values), -np.inf if higher_is_better else np.inf, values).min(axis=0)
-    highs = np.where(np.isnan(values), np.inf if higher_is_better is False else -np.inf, values)
-    rank = max(int(tail * (len(lows) + 1) + 1e-9) - 1, 0)  # This keeps the level, however few.
-    low, high = np.sort(lows)[rank], np.sort(highs.max(axis=0))[-1 - rank]
-    return low - 2 * max(bias, 0), high - 2 * min(bias, 0)
+            between = shares * units / weights[kept].sum() @ (values - self.value) ** 2
+        down, up = margins_of_mean(values, Sampled(*each), shares, design_effect, between, level)
+        return Sampled(self._possible(self.value - down), self._possible(self.value + up))

@@ -11,12 +11,11 @@ from streammetrics import kernels
 from streammetrics.runtime.aliases import Floats
 from streammetrics.stores.store import Store
 
-# Set by simulation: it keeps 93% where the positives spread twice as widely as the negatives.
-_SPARE_FREEDOM = 3
 _AS_GOOD_AS_NORMAL = 2000
 _QUICK_STEPS = 16
 _SERIES_FREEDOM = 100
 _ENOUGH_FOR_JEFFREYS = 40
+_CLEAR_OF_NOISE = 12  # In critical values.
 _DEVIATIONS = np.sinh(np.linspace(-4, 4, 2001))
 
 
@@ -58,6 +57,11 @@ def delong(sample: AucSample, level: float) -> Interval:
     return Interval(max(auc - margin, 0.0), min(auc + margin, 1.0))
 
 
+def _freedom(rows: int) -> int:
+    """Set by simulation: it keeps 93% where one class spreads twice as widely, and more."""
+    return min(rows + 3, 8 + rows // 10, _AS_GOOD_AS_NORMAL)
+
+
 def score(sample: AucSample, level: float) -> Interval:
     """Newcombe's score interval: the AUCs from which the one observed is no surprise.
 
@@ -73,7 +77,7 @@ def score(sample: AucSample, level: float) -> Interval:
         return a * (1 - a) * (1 + ((n + p) / 2 - 1) * ((1 - a) / (2 - a) + a / (1 + a))) / (n * p)
 
     scale = seen / variance(auc) if seen > variance(auc) > 0 else 1
-    limit = student_t(level, min(int(min(n, p)) + _SPARE_FREEDOM, _AS_GOOD_AS_NORMAL)) ** 2 * scale
+    limit = student_t(level, _freedom(int(min(n, p)))) ** 2 * scale
 
     def end(outside: float) -> float:
         """Fixed-point steps settle within a few where rows are many; bisection always does."""
@@ -95,6 +99,16 @@ def score(sample: AucSample, level: float) -> Interval:
         return inside
 
     return Interval(end(0.0), end(1.0))
+
+
+def least_distance(distance: float, negatives: float, positives: float, level: float) -> float:
+    """A low end for a small KS distance, which noise anywhere along the curve can have made.
+
+    Draws do not show that. The margin is the critical value of the KS test, and fades as the
+    distance comes to stand out from the noise.
+    """
+    critical = math.sqrt(math.log(2 / (1 - level)) / 2 * (1 / negatives + 1 / positives))
+    return distance - critical * min(1 - (distance / critical - 1) / _CLEAR_OF_NOISE, 1)
 
 
 def of_share(hits: float, misses: float, level: float) -> Interval:

@@ -28,6 +28,7 @@ class Columns(NamedTuple):
 
     readings: "list[Reading]"
     weights: Floats | None
+    design_effect: float = 1.0
 
 
 class Reading:
@@ -36,8 +37,8 @@ class Reading:
     In a `varied` reading the counts have leading axes, so read-outs work along the last.
     """
 
-    _variation: Variation | None = None
-    _counted: Self  # What a varied reading is a variation of.
+    variation: Variation | None = None
+    counted: Self  # What a varied reading is a variation of.
     design_effect = 1.0  # How many of its rows tell as much as one independent row.
 
     def __init__(
@@ -63,7 +64,7 @@ class Reading:
 
     def varied(self, variation: Variation) -> Self:
         other = self._anew()
-        other._variation, other._counted = variation, self
+        other.variation, other.counted = variation, self
         return other
 
     @property
@@ -77,14 +78,14 @@ class Reading:
 
     @cached
     def histogram(self) -> Histogram:
-        if self._variation:
-            return self._variation.histogram(self._counted)
+        if self.variation:
+            return self.variation.histogram(self.counted)
         return histograms(self.store, self.settings.thresholds, self.sign)[0]
 
     @cached
     def forecasts(self) -> Forecasts:
         cells, from_logits = self.histogram, self.settings.task.from_logits
-        if self._variation:
+        if self.variation:
             return calibration.forecasts_at(cells.lower, cells, from_logits)
         return calibration.forecasts(cells, from_logits)
 
@@ -109,13 +110,13 @@ class Reading:
 
     @cached
     def roc_auc(self) -> Bounded[Amount]:
-        if self._variation:
+        if self.variation:
             return Bounded(*[curves.partial_auc(self.histogram, 1, False)] * 3)
         return ranking.single_roc_auc(self.store, self.sign)
 
     @cached
     def average_precision(self) -> Bounded[Amount]:
-        if self._variation:
+        if self.variation:
             return Bounded(*[curves.average_precision(self.histogram)] * 3)
         return Bounded._make(each.item() for each in self.ranking.average_precision)
 
@@ -156,8 +157,8 @@ class Reading:
     @cached
     def confusion(self) -> Confusion:
         """With a threshold that lies inside a cell rounded down, whatever that does to a rate."""
-        if self._variation:
-            return self._variation.confusion(self._counted)
+        if self.variation:
+            return self.variation.confusion(self.counted)
         tp, fp, fn, tn, used, moved, _ = self._at_threshold
         return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=used, uncertain=moved)
 

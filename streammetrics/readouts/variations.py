@@ -58,8 +58,10 @@ class Draws:
     that gives Clopper and Pearson's interval.
     """
 
-    def __init__(self, generator: "np.random.Generator", thin: bool = True) -> None:
-        self._generator, self._thin = generator, thin
+    def __init__(
+        self, generator: "np.random.Generator", thin: bool = True, unseen: float = 1
+    ) -> None:
+        self._generator, self._thin, self._unseen = generator, thin, unseen
         self._thinned: dict[Reading, Histogram] = {}
         self.count = 0  # With none, there is one entry: the counts that are drawn from.
         self.cells = 1  # The most that any draw has had.
@@ -90,12 +92,12 @@ class Draws:
             self._thinned[reading] = _with_ends(cells, reading)
         cells = self._thinned[reading]
         unseen = np.zeros((2, 2, len(cells.lower)))
-        unseen[0, 0, -1] = unseen[0, 1, 0] = unseen[1, 0, 0] = unseen[1, 1, -1] = 1
+        unseen[0, 0, -1] = unseen[0, 1, 0] = unseen[1, 0, 0] = unseen[1, 1, -1] = self._unseen
         drawn = self._thrice(np.array(cells[:2]), units[:, None], unseen)
         return cells._replace(negatives=drawn[..., 0, :], positives=drawn[..., 1, :])
 
     def confusion(self, reading: "Reading") -> Confusion:
-        point, unseen = reading.confusion, np.array([[0, 1, 1, 0], [1, 0, 0, 1]])
+        point, unseen = reading.confusion, self._unseen * np.array([[0, 1, 1, 0], [1, 0, 0, 1]])
         counts = np.array([point.tp, point.fp, point.fn, point.tn])
         tp, fp, fn, tn = np.moveaxis(
             self._thrice(counts, reading.units[[1, 0, 1, 0]], unseen), -1, 0
@@ -117,6 +119,8 @@ class Draws:
             [np.hstack([seen, shares, shares, none]), np.hstack([seen, none, none, 2 * shares])]
         )
         counts = np.concatenate([pairs.counts, none, none, none])
+        # Draws from n rows vary less than samples do, which adds up over many small classes.
+        units = units * (np.maximum(rows, 2) + 1) / (np.maximum(rows, 2) - 1)
         return Pairs(true, predicted, self._thrice(counts, units[true], unseen), pairs.classes)
 
 

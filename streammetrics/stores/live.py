@@ -1,5 +1,6 @@
 """A tally on the grid that its one owner updates in place, since copying it would cost too much."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -158,7 +159,7 @@ class LiveTally:
                     part.plus(chunk())
             return part
 
-        spans = pairwise(len(chunks) * i // threads for i in range(threads + 1))
+        spans = pairwise(math.ceil(len(chunks) * i / threads) for i in range(threads + 1))
         parts = [self, *(LiveTally(self.rest.blank(), self.weighted) for _ in range(threads - 1))]
         jobs = [partial(fill, part, chunks[a:b]) for part, (a, b) in zip(parts, spans, strict=True)]
         for part in on_threads(jobs, threads)[1:]:
