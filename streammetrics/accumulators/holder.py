@@ -11,6 +11,7 @@ from streammetrics.inputs.binary_arrays import Arguments, BadRowError, BinaryArr
 from streammetrics.inputs.checking import Input
 from streammetrics.inputs.clock import plain_time
 from streammetrics.inputs.keys import check_length
+from streammetrics.runtime.aliases import Array
 from streammetrics.runtime.forks import after_fork, next_lock
 from streammetrics.runtime.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores
 from streammetrics.runtime.signals import Step, in_one_step
@@ -138,19 +139,18 @@ class Holder(Generic[_State]):
 
         Where one kernel call will do, a small batch is spared all else that `add` does.
         """
-        scores, unweighted = arguments[1], arguments[2] is None
+        labels, scores, weights, mask, ignored = arguments
         with self.lock:
             held = self.contents
             if type(held) is LiveTally:
-                if held.added_in_place(*arguments):
+                if held.added_in_place(labels, scores, weights, mask, ignored):
                     return True
-            elif (
-                unweighted
-                and (arrays := self.buffer.arrays or self._arrays_for(arguments))
-                and scores.dtype == arrays[1].dtype
-                and kernels.sift_binary(*arguments, *arrays)
-            ):
-                return True
+            elif weights is None and (arrays := self.buffer.arrays or self._arrays_for(scores)):
+                sides, copies, filled = arrays
+                if scores.dtype == copies.dtype and kernels.sift_binary(
+                    labels, scores, None, mask, ignored, sides, copies, None, filled
+                ):
+                    return True
             if not kernels.worth_it(len(scores), shortcut=True):
                 return False
             try:
@@ -159,9 +159,9 @@ class Holder(Generic[_State]):
                 return False
         return True
 
-    def _arrays_for(self, arguments: Arguments) -> buffer.Arrays | None:
+    def _arrays_for(self, scores: Array) -> buffer.Arrays | None:
         """They are for small batches, once enough have come to be worth the memory."""
-        tally, scores = cast(Tally, self.contents), arguments[1]
+        tally = cast(Tally, self.contents)
         small = 4 * len(scores) <= buffer.ROWS <= 32 * tally.rows and not tally.known_on_grid
         if small and self._may_buffer(0) and kernels.worth_it(len(scores), shortcut=True):
             return self.buffer.open_arrays(scores.dtype)

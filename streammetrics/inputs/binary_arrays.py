@@ -16,6 +16,7 @@ from streammetrics.runtime.aliases import Array
 _FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
 _BYTES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int8)))
 _LABELS = _FLOATS | _BYTES | frozenset(map(np.dtype, (np.int32, np.int64)))
+_READY = 0x101  # NumPy's flags for C order and for alignment.
 # A little over what a tally lets wait, so that the first chunk settles the level.
 _FIRST_CHUNK = 84_000
 _ROWS_PER_CHUNK = 1 << 19
@@ -73,8 +74,7 @@ class BinaryArrays(NamedTuple):
 
 
 def _is_ready(array: Array, dtypes: frozenset[np.dtype[np.generic]]) -> bool:
-    flags = array.flags
-    return type(array) is ndarray and array.dtype in dtypes and flags.c_contiguous and flags.aligned
+    return type(array) is ndarray and array.dtype in dtypes and array.flags.num & _READY == _READY
 
 
 @lru_cache(maxsize=64)
@@ -104,8 +104,14 @@ def for_kernels(
             return None
         labels, scores = labels.reshape(-1), scores.reshape(-1)
         weights, mask = (None if a is None else a.reshape(-1) for a in (weights, mask))
-    ready = _is_ready(labels, _LABELS) and _is_ready(scores, _FLOATS)
-    if not (ready and len(labels) == len(scores) and task.pos_label is None):
+    if not (
+        type(labels) is type(scores) is ndarray
+        and labels.dtype in _LABELS
+        and scores.dtype in _FLOATS
+        and labels.flags.num & scores.flags.num & _READY == _READY
+        and len(labels) == len(scores)
+        and task.pos_label is None
+    ):
         return None
     ignored = None if task.ignore_label is None else _in_dtype(task.ignore_label, labels.dtype)
     return labels, scores, weights, mask, ignored

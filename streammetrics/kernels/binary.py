@@ -4,7 +4,7 @@ import numba
 from numpy import float64, int64, uint32, uint64
 
 from streammetrics.binning.edges import AS_SLOTS, BY_BITS
-from streammetrics.kernels.intrinsics import STACK_CELLS, prefetch, stack_cells
+from streammetrics.kernels.intrinsics import STACK_CELLS, aligned_stack_cells, prefetch
 from streammetrics.kernels.locate import (
     BLOCK,
     FEW_CUTS,
@@ -53,16 +53,11 @@ def _amount(
 
 
 @reordered
-def _add_squares(rows: _Rows, start: int, length: int, squares: Floats) -> None:
+def _plus_square(negatives: float, positives: float, rows: _Rows, i: int) -> tuple[float, float]:
     labels, weights, mask, ignored = rows
-    negatives = positives = 0.0
-    for i in range(length):
-        square = float64(_amount(labels, weights, mask, ignored, start + uint64(i))) ** 2
-        positive = labels[start + uint64(i)] != 0
-        negatives += 0.0 if positive else square
-        positives += square if positive else 0.0
-    squares[0] += negatives
-    squares[1] += positives
+    amount = float64(_amount(labels, weights, mask, ignored, i))
+    square, positive = amount * amount, labels[i] != 0
+    return negatives + (0.0 if positive else square), positives + (square if positive else 0.0)
 
 
 @inline
@@ -112,15 +107,17 @@ def count_binary(
     Given `added`, the number is added to `added[0]` as well, a bad batch changes nothing, and every
     batch is refused once `added[1]` is set. Without, a bad batch spoils `counts`.
     """
-    bad, left_out = False, 0
+    bad, left_out, of_negatives, of_positives = False, 0, 0.0, 0.0
     if added is not None:
         for i in range(len(scores)):
             bad |= _is_bad(labels, scores, weights, i) & _is_kept(labels, mask, ignored, i)
         if bad or added[1]:
             return -1
     n_bins, rows = uint32(plan[1]), (labels, weights, mask, ignored)
-    cells = numba.carray(stack_cells(), STACK_CELLS)
-    indices = numba.carray(stack_cells(), STACK_CELLS)  # Sharing `cells` would let it alias.
+    cells = numba.carray(aligned_stack_cells(), STACK_CELLS)
+    indices = numba.carray(
+        aligned_stack_cells(), STACK_CELLS
+    )  # Sharing `cells` would let it alias.
     as_slots, by_slots = plan[0] == AS_SLOTS, has_slots(scores, plan)
     automatic = as_slots or (plan[0] == BY_BITS and len(table) <= FEW_CUTS)
     blocks = len(scores) // BLOCK if automatic else 0
@@ -139,9 +136,11 @@ def count_binary(
                     bad |= _is_bad(labels, scores, weights, row) & kept
                     gaps = uint32(gaps + (not kept))
                     cells[at + uint64(i)] = n_bins if labels[row] != 0 else uint32(0)
+                    if squares is not None:
+                        of_negatives, of_positives = _plus_square(
+                            of_negatives, of_positives, rows, row
+                        )
                 left_out += int(gaps)
-                if squares is not None:
-                    _add_squares(rows, start, BLOCK, squares)
                 if as_slots:
                     for i in range(BLOCK):
                         cells[at + uint64(i)] += slot(scores[start + uint64(i)], shift)
@@ -169,8 +168,6 @@ def count_binary(
     for first in range(blocks * BLOCK, len(scores), STACK_CELLS):
         rest = scores[first : first + STACK_CELLS]
         locate(rest, plan, table, indices)
-        if squares is not None:
-            _add_squares(rows, uint64(first), len(rest), squares)
         for i in range(len(rest)):
             row = uint64(first + i)
             kept = _is_kept(labels, mask, ignored, row)
@@ -178,6 +175,11 @@ def count_binary(
             left_out += not kept
             cell = indices[i] + n_bins * uint32(labels[row] != 0)
             counts[cell] += _amount(labels, weights, mask, ignored, row)
+            if squares is not None:
+                of_negatives, of_positives = _plus_square(of_negatives, of_positives, rows, row)
+    if squares is not None:
+        squares[0] += of_negatives
+        squares[1] += of_positives
     if added is not None:
         added[0] += len(scores) - left_out
     return -1 if bad else len(scores) - left_out

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from llvmlite import ir
 from numba import types
@@ -22,15 +22,20 @@ _CACHE_LINE = 64
 _INT32 = ir.IntType(32)
 
 
-def _stack_cells(typing_context: object) -> _Definition:
+def _on_stack(alignment: int) -> Callable[[], object]:
     """Reserve uint32s on the stack. LLVM knows that they alias nothing, and drops its checks."""
 
     def build(
         context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values
     ) -> ir.Value:
-        return cgutils.alloca_once(builder, _INT32, size=STACK_CELLS)
+        cells = cgutils.alloca_once(builder, _INT32, size=STACK_CELLS)
+        cells.align = alignment
+        return cells
 
-    return types.CPointer(types.uint32)(), build
+    def cells(typing_context: object) -> _Definition:
+        return types.CPointer(types.uint32)(), build
+
+    return cast("Callable[[], object]", intrinsic(cells))
 
 
 def _prefetch(
@@ -58,5 +63,7 @@ def _prefetch(
     return types.void(array, start, length), build
 
 
-stack_cells: Callable[[], object] = intrinsic(_stack_cells)
+stack_cells = _on_stack(4)
+# For a loop that keeps to the first 64, and loses a third if they cross a page.
+aligned_stack_cells = _on_stack(256)
 prefetch: Callable[[object, int, int], None] = intrinsic(_prefetch)

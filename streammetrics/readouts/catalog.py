@@ -189,9 +189,9 @@ _KS = _of_curve(curves.ks, "KS")
 
 
 def _ks_interval(reading: Reading, level: float) -> Ends:
-    figure, rows = Figure(_KS, reading), reading.tally.totals()[:, 0] / reading.units
+    figure, (n, p) = Figure(_KS, reading), reading.tally.totals()[:, 0] / reading.units
     low, high = figure.sampled(level)
-    return min(low, intervals.least_distance(figure.value, *rows, level)), high
+    return min(low, intervals.least_distance(figure.value, n, p, level)), high
 
 
 def _calibration(

@@ -180,7 +180,7 @@ class Figure:
             return Sampled(*np.where(np.isnan(self.value), np.nan, found[1:3]))
         if self._is_rate:  # An undefined one counts as 0, and could be anything.
             least, most = self.readout.limits
-            found[:, np.isnan(found[0])] = [[0], [least], [most], [-most / BIAS_PER_SHOWN]]
+            found[:, np.isnan(found[0])] = np.c_[[0, least, most, -most / BIAS_PER_SHOWN]]
         kept = ~np.isnan(found[0])
         (values, *each), shares = found[:, kept], weights[kept] / weights[kept].sum()
         between = 0.0

@@ -18,11 +18,10 @@ MOST_SCALARS = 2048 * FIELDS
 
 
 class Arrays(NamedTuple):
-    """The last arguments of `kernels.sift_binary`, which appends to them in one call."""
+    """`kernels.sift_binary` appends to them in one call."""
 
     sides: Array
     scores: Array
-    weights: None
     filled: Ints  # The rows in use, and then whether further ones are refused.
 
 
@@ -44,7 +43,7 @@ class Buffer:
 
     def open_arrays(self, dtype: np.dtype[np.floating]) -> Arrays:
         sides, scores = np.empty((ROWS, 1), bool), np.empty((ROWS, 1), dtype)
-        fresh = Arrays(sides, scores, None, np.zeros(2, np.int64))
+        fresh = Arrays(sides, scores, np.zeros(2, np.int64))
         arrays = self.arrays = self.arrays or fresh
         return arrays
 
@@ -74,8 +73,9 @@ class Buffer:
         steps: list[Step] = []
         if arrays:
             arrays.filled[1] = 1  # Or a handler could add rows to them that would be lost.
-            filled = arrays.filled.item(0)
-            found.append(Rows(arrays.sides[:filled], arrays.scores[:filled]))
+            for column in arrays[:2]:  # A slice would be copied.
+                column.resize((arrays.filled.item(0), 1), refcheck=False)
+            found.append(Rows(arrays.sides, arrays.scores))
             steps.append(partial(setattr, self, "arrays", None))
         if batches:
             found.append(_keyed(batches))

@@ -95,9 +95,13 @@ class DenseStore(Store):
         edges, length, rows = self.layout.edges, sum(chunk.length for chunk in chunks), 0
         # Counting per slot spares each row the lookup of its bin.
         by_slot = chunks[0].scores.itemsize == 4 and len(edges.slot_bins) > 0
-        by_slot &= _ROWS_FOR_SLOTS <= length < 2**31 and squares is None
+        by_slot &= _ROWS_FOR_SLOTS * (1 if squares is None else 2) <= length < 2**31
         plan = edges.slot_plan if by_slot else edges.plan
-        counts = np.zeros(2 * plan[1], np.int32) if by_slot else self.flat
+        counts = (
+            np.zeros(2 * plan[1], np.int32 if squares is None else np.float64)
+            if by_slot
+            else self.flat
+        )
         for chunk in chunks:
             if (
                 counted := kernels.count_binary(*chunk, plan, edges.table, counts, squares, None)
