@@ -147,7 +147,7 @@ def factorize(array: Array) -> tuple[list[Hashable], Ints]:
 
 
 def if_any(flags: Bools) -> Bools | None:
-    return flags if flags.any() else None
+    return flags if np.count_nonzero(flags) else None
 
 
 def squeezed(shape: Shape) -> Shape:

@@ -19,7 +19,7 @@ def score_cells(labels: Array, scores: Array, plan: Array, table: Array, out: Ar
     locate(scores.reshape(-1), plan, table, cells)
     if labels.ndim == 1:
         for row in range(rows):
-            out[row, min(max(labels[row], 0), columns - 1)] += n_bins
+            cells[uint64(row * columns + min(max(labels[row], 0), columns - 1))] += n_bins
     else:
         sides = labels.reshape(-1)
         for i in range(len(cells)):
@@ -58,6 +58,6 @@ def add_cells(counts: Array, cells: Array, weights: Array | None) -> None:
                     flat_counts[column * size + cell] += _weight(weights, row, column)
     for row in range(rows):
         for last in range(tiled, columns):
-            place = cells[row, uint64(last)]
-            if uint64(place) < size:
-                counts[uint64(last), uint64(place)] += _weight(weights, row, last)
+            place = uint64(flat_cells[uint64(row * columns + last)])
+            if place < size:
+                flat_counts[uint64(last) * size + place] += _weight(weights, row, last)
