@@ -58,4 +58,5 @@ nav:
       - shards.md
       - benchmarks.md
       - architecture.md
+      - CHANGELOG.md
       - CONTRIBUTING.md

@@ -32,8 +32,9 @@ def on_files(files, config):
     for path in [*ROOT.glob("examples/*.py"), ROOT / "LICENSE"]:
         name = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, name, abs_src_path=str(path)))
-    guide = (ROOT / "CONTRIBUTING.md").read_text().replace("](docs/", "](")
-    files.append(File.generated(config, "CONTRIBUTING.md", content=guide))
+    for name in ("CONTRIBUTING.md", "CHANGELOG.md"):
+        text = (ROOT / name).read_text().replace("](docs/", "](")
+        files.append(File.generated(config, name, content=text))
 
 
 def on_page_markdown(markdown, **_):

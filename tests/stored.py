@@ -62,6 +62,12 @@ def examples():
         "always_exact": filled(sm.BinaryMetrics(exact=True), Y, S - 0.5),
         "in_between": filled(sm.Window(sm.ScoreHistogram()), 700 + np.arange(5000) / 2**20, time=0),
         "scores": filled(sm.ScoreHistogram(), S),
+        "by_label": filled(
+            sm.MultilabelMetrics(["a", "b"], thresholds={"b": 0.6, "a": 0.3}),
+            np.c_[Y, 1 - Y],
+            MATRIX[:, :2],
+            sample_weight=ROW + 1,
+        ),
         "segments": filled(sm.Segments(sm.BinaryMetrics(), max_segments=4), Y, S, key=KEYS),
         "window": filled(sm.Window(sm.BinaryMetrics(), span=300), Y, S, time=TIME),
         "decay": filled(sm.Decay(sm.BinaryMetrics(), half_life=5), Y, S, time=TIME),

@@ -17,7 +17,7 @@ import streammetrics as sm
 from tests.logs import LOG
 from tests.support import ROOT, binary, draw, filled, program, python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def fenced(text, language):

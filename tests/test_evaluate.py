@@ -156,8 +156,9 @@ def test_merge_and_show_give_what_one_eval_gives(run, changes):
     assert isinstance(sm.load("all"), sm.Segments if "score" in changes else sm.Evaluation)
 
 
-def test_evaluations_that_format_2_stored(run):
-    folder, one = ROOT / "tests/format_2", evaluation("new").to_dict()
+@pytest.mark.parametrize("version", [2, 3])
+def test_stored_evaluations(run, version):
+    folder, one = ROOT / f"tests/format_{version}", evaluation("new").to_dict()
     assert sm.load(folder / "evaluation.shard").to_dict() == evaluation(["old", "new"]).to_dict()
     assert pickle.loads((folder / "evaluation.pickle").read_bytes()).to_dict() == one
     assert parsed(run("show", folder / "eval.shard", "--require", "roc_auc>0.6", "--json")) == one

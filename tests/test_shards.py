@@ -46,14 +46,31 @@ def test_format_1_opens_on_the_grid_and_merges_with_new_rows(name):
         assert cells(old + new) == cells(new + old) == cells(old + old)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_format_2_opens_with_its_cells(name):
-    old, new = sm.load(ROOT / "tests" / "format_2" / f"{name}.npz"), EXAMPLES[name]
+@pytest.mark.parametrize(
+    "path",
+    sorted((ROOT / "tests").glob("format_[23]/*.npz")),
+    ids=lambda p: f"{p.parent.name}-{p.stem}",
+)
+def test_later_formats_open_with_their_cells(path):
+    old, new = sm.load(path), EXAMPLES[path.stem]
     assert_same(old, new)
     assert cells(getattr(old, "target", old)) == cells(getattr(new, "target", new))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+def test_what_older_formats_lack_is_nan():
+    new = EXAMPLES["weighted"]
+    *older, kept = (sm.load(ROOT / f"tests/format_{n}/weighted.npz") for n in (1, 2, 3))
+    assert kept.interval("recall") == new.interval("recall")
+    for old in older:
+        for m in (old, sm.from_bytes((new + old).to_bytes())):
+            assert np.isnan([*m.interval("recall"), *m.roc_auc_interval()]).all()
+            assert m.confusion().recall == pytest.approx(new.confusion().recall)
+    assert sm.load(ROOT / "tests/format_3/by_label.npz").f1() == EXAMPLES["by_label"].f1(
+        threshold=[0.3, 0.6]
+    )
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_pickle_still_opens(version):
     stored = (ROOT / "tests" / f"format_{version}" / "binary.pickle").read_bytes()
     assert pickle.loads(stored) == EXAMPLES["binary"]
