@@ -229,12 +229,11 @@ def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Request, Que
     blank = request.blank(multilabel=not request.classes and query.threshold is not None)
     for warning in query.check(blank, request.models, [s for s, given in scopes.items() if given]):
         warn(warning)
-    if isinstance(query.threshold, list | dict) and (
-        len(request.label) > 1 or not request.per_class
-    ):
-        by_column(
-            query.threshold, Multilabel(tuple(request.label)) if request.per_class else Binary()
-        )
+    if isinstance(query.threshold, list | dict):
+        request.label_thresholds = query.threshold
+        if len(request.label) > 1 or not request.per_class:  # Else only the rows show the labels.
+            task = Multilabel(tuple(request.label)) if request.per_class else Binary()
+            by_column(query.threshold, task)
     request.thresholds = query.thresholds(request.from_logits)
     return request, query
 

@@ -126,6 +126,8 @@ def test_thresholds_pair_by_name(ecg, form):
     )
     values = m.f1(threshold=given), m.compute(threshold=given)["f1"], found.to_dict()["f1"]
     assert np.round(values, 6).tolist() == [0.925486] * 3
+    for kept in (found.metrics(), sm.from_bytes(found.metrics().to_bytes())):
+        assert round(kept.f1(), 6) == 0.925486
     with pytest.raises(ValueError, match="must name each of the labels"):
         m.f1(threshold=form({"other": 0.1} | dict([*cuts.items()][1:])))
 
@@ -232,3 +234,61 @@ def test_average_precision_of_normal_scores_near_zero(offset):
 )
 def test_intervals_hold_their_level_with_few_positives(population, names, weighted):
     assert min(coverage(population, names, 150, weighted).values()) >= 0.93
+
+
+@pytest.mark.parametrize("share", [0.3, 0.05])
+def test_rows_that_were_sampled_by_their_scores(share):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(1000):
+        s = rng.normal(1.5, 1, 2000)
+        kept = s[(s >= 0.5) | (rng.random(2000) < share)]
+        m = binary(np.ones(len(kept)), kept, np.where(kept >= 0.5, 1, 1 / share))
+        low, high = m.interval("recall")
+        held.append(low <= norm.cdf(1) <= high)
+    assert np.mean(held) >= 0.93
+
+
+def test_a_table_shows_that_labels_repeat_each_other():
+    y, s = draw(rows=1000)
+    rows = pd.DataFrame({f"{k}{i}": v for i in range(10) for k, v in (("y", y), ("p", s))})
+    found = sm.evaluate(rows, label=list(rows)[::2], class_scores=list(rows)[1::2]).to_dict()
+    alone = np.diff(binary(y, s).interval("recall"))
+    assert np.diff(found["intervals"]["recall"]) == approx(alone, rel=0.2)
+
+
+def test_an_end_that_is_shown_is_the_one_that_is_tested():
+    y, s = (np.repeat(column, 50) for column in draw(rows=30))
+    rows = pd.DataFrame({"y": y, "p": s, "user": np.arange(1500) // 50})
+    found = sm.evaluate(rows, label="y", score="p", cluster="user", metric="recall.low").to_dict()
+    assert (
+        found["recall.low"]
+        == found["intervals"]["recall"][0]
+        < one(binary(y, s), "recall.low") - 0.1
+    )
+
+
+def test_levels_near_one_and_ends_of_ends():
+    m = binary(*draw(rows=100))
+    lows = [m.interval("f1", level).low for level in (0.99, 0.999, 0.9999)]
+    assert lows[0] > lows[1] > lows[2]
+    for name, level, cause in [
+        ("f1", 0.999999, "at most 0.9999"),
+        ("f1.low", 0.95, "no ends itself"),
+        ("f1.low.low", 0.95, "no ends itself"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            m.interval(name, level)
+    with pytest.raises(ValueError, match=r"write f1@threshold=0\.3\.low"):
+        one(m, "f1.low@threshold=0.3")
+
+
+def test_a_label_that_starts_like_the_positive_one_is_a_negative():
+    assert binary(["E11", "I10"], [0.1, 0.2], pos_label="E11.9").negatives == 2
+
+
+def test_a_merge_of_other_thresholds_by_label_has_no_default():
+    a, b = (blank("multilabel", thresholds=dict(enumerate(t))) for t in ([1, 2, 3], [3, 2, 1]))
+    with pytest.warns(UserWarning, match="has no default threshold"):
+        total = filled(a, *draw("multilabel")) + b
+    with pytest.raises(ValueError, match="merged parts differed"):
+        total.f1()

@@ -38,7 +38,9 @@ def test_coverage_of_both_intervals_of_the_auc():
         m = binary(y, rng.normal(y * 1.0), bins=SMALL)
         intervals = m.roc_auc_interval(method="delong"), m.interval("roc_auc")
         covered.append([low <= binormal_auc(1) <= high for low, high in intervals])
-    assert np.mean(covered, axis=0) == approx([0.95, 0.95], abs=0.03)
+    delong, score = np.mean(covered, axis=0)
+    assert delong == approx(0.95, abs=0.03)
+    assert 0.93 <= score <= 0.99
 
 
 def test_bootstrap_of_a_rate_matches_the_binomial_and_repeats_with_a_seed():

@@ -66,7 +66,7 @@ class Metrics(Accumulator):
         >>> [round(end, 2) for end in m.bounds("recall@threshold=0.3")]
         [0.5, 1.0]
         """
-        readout = naming.named(name, settings_of(self).task.form)
+        readout = naming.with_uncertainty(name, settings_of(self).task.form)
         return look(self, lambda reading: Figure(readout, reading).bounds)
 
     def interval(self, name: str, level: float = 0.95) -> Interval:
@@ -110,7 +110,7 @@ def look(
 def figure_of(accumulator: Accumulator, name: str) -> Figure:
     """It is of a copy, so updates need not wait for its draws."""
     tally = tally_of(accumulator)
-    return Figure(naming.named(name, tally.settings.task.form), reading_of(tally))
+    return Figure(naming.with_uncertainty(name, tally.settings.task.form), reading_of(tally))
 
 
 def computed(

@@ -17,6 +17,7 @@ from streammetrics.accumulators.stored import (
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.checking import Unchecked
+from streammetrics.inputs.names import brief
 from streammetrics.inputs.settings import Settings, mismatch
 from streammetrics.runtime.aliases import Json, Labels, Numbers, Times
 from streammetrics.runtime.warn import warn_caller
@@ -209,18 +210,22 @@ def _check_kind(a: Mergeable, b: Mergeable) -> None:
 
 
 def _warn_of_lost_thresholds(a: Settings, b: Settings) -> None:
-    if a.thresholds != b.thresholds:
-        shared = a.shared_with(b)
-        lost = sorted({*a.thresholds, *b.thresholds} - set(shared.thresholds))
-        if lost or a.default_threshold != b.default_threshold:
-            dropped = f"does not keep the threshold(s) {lost}, which not all have, and " * bool(
-                lost
-            )
-            message = (
-                f"the merge {dropped}reads rates at {shared.default_threshold:g} unless told "
-                "otherwise. Build all parts with the same thresholds"
-            )
-            warn_caller(message, UserWarning)
+    if (a.thresholds, a.column_thresholds) == (b.thresholds, b.column_thresholds):
+        return
+    shared = a.shared_with(b)
+    lost = sorted({*a.thresholds, *b.thresholds} - set(shared.thresholds))
+    if shared.column_thresholds == ():
+        reading = "has no default threshold"
+    elif lost or (a.default_threshold != b.default_threshold and not shared.column_thresholds):
+        reading = f"reads rates at {brief(shared.column_thresholds or shared.default_threshold)}"
+    else:
+        return
+    dropped = f"does not keep the threshold(s) {lost}, which not all have, and " * bool(lost)
+    warn_caller(
+        f"the merge {dropped}{reading} unless told otherwise. Build all parts with the same "
+        "thresholds",
+        UserWarning,
+    )
 
 
 def holder_of(obj: Mergeable) -> Holder[Any]:

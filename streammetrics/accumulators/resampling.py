@@ -17,7 +17,7 @@ from streammetrics.accumulators.base import (
 from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.readouts.class_readings import MulticlassReading, reading_of
 from streammetrics.readouts.intervals import Interval, check_level
-from streammetrics.readouts.margins import percentiles
+from streammetrics.readouts.margins import least_draws, percentiles
 from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.variations import Draws
 from streammetrics.stores.cells import Cells, gathered, wide
@@ -41,7 +41,7 @@ def bootstrapped(
         return Interval(math.nan, math.nan)
     draws, values = Draws(np.random.default_rng(seed), thin=False), []
     draws.count = 1
-    for _ in range(resamples):
+    for _ in range(max(resamples, least_draws(level))):
         if isinstance(reading, MulticlassReading):
             tallies = _matrices(reading, draws)
         else:

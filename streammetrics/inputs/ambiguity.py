@@ -12,6 +12,7 @@ from streammetrics.runtime.aliases import Array, Bools
 _ROWS_LOOKED_AT = 1000
 _ROWS_BEYOND_CHANCE = 8
 _PADDING = (-100, 255)
+_SHORT_AND_LONG = ({"pos", "positive"}, {"y", "yes"}, {"t", "true"})
 
 # The doubts that an earlier batch has put to rest, so that no later one is refused by chance.
 Settled = set[str]
@@ -123,7 +124,7 @@ def check_positive_label(pos_label: Hashable, labels: Array) -> None:
         return
     seen, text = _distinct(labels), str(pos_label).strip().casefold()
     spellings = [str(label).strip().casefold() for label in seen]
-    respelled = any(s == text or (len(s) > 2 and text.startswith(s)) for s in spellings)
+    respelled = any(s == text or {s, text} in _SHORT_AND_LONG for s in spellings)
     other_kind = all(isinstance(x, str) != isinstance(pos_label, str) for x in seen)
     if respelled or (seen and other_kind):
         raise ValueError(

@@ -70,9 +70,9 @@ class Settings:
         """One for each column."""
         if self.column_thresholds == ():
             raise ValueError(
-                f"there is no default threshold: {brief(list(self.thresholds))} could be one for "
-                "each label, or the first for all. Give thresholds={label: threshold, ...}, or say "
-                "where to read with threshold="
+                "there is no default threshold: thresholds= was a list that could be one for each "
+                "label, or merged parts differed in theirs. Give thresholds={label: threshold, "
+                "...}, or say where to read with threshold= (--threshold)"
             )
         return list(self.column_thresholds or [self.default_threshold] * self.task.width)
 

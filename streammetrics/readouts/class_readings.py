@@ -69,8 +69,10 @@ class _Column(Reading):
         totals, units = self._whole.sizes
         with np.errstate(all="ignore"):
             mean = self._own(np.where(totals > 0, totals * units, 0)) / self._own(totals)
-        mean *= self.design_effect
-        return np.asarray(np.where(self._own(totals) > 0, mean, mean[::-1]), np.float64)
+        known: Floats = np.where(self._own(totals) > 0, mean, mean[::-1])
+        if weights.counts_rows(self._whole.tally) or not self._whole.settings.task.curves:
+            return known * self.design_effect  # Its cells need not be gathered.
+        return self.widened(known)
 
     @cached
     def confusion(self) -> Confusion:

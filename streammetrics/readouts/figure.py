@@ -9,7 +9,13 @@ import numpy as np
 
 from streammetrics.readouts.confusion import Amount, is_open
 from streammetrics.readouts.intervals import Interval, check_level
-from streammetrics.readouts.margins import BIAS_PER_SHOWN, Sampled, margins_of_mean, percentiles
+from streammetrics.readouts.margins import (
+    BIAS_PER_SHOWN,
+    Sampled,
+    least_draws,
+    margins_of_mean,
+    percentiles,
+)
 from streammetrics.readouts.reading import Columns, PerClass, Reading
 from streammetrics.readouts.variations import Draws, Extremes
 from streammetrics.readouts.warning import warn_of_bounds
@@ -159,6 +165,7 @@ class Figure:
         centre = drawn(0)[0, 0]
         at_once = max(_CELLS_TO_DRAW // variation.cells, 1)
         draws = draws or min(max(at_once, _LEAST_DRAWS), MOST_DRAWS)
+        draws = max(draws, least_draws(level))
         values = np.hstack([drawn(min(at_once, left)) for left in range(draws, 0, -at_once)])
         low, high, bias = percentiles(values, centre, level, self.readout.higher_is_better)
         shift = float(np.nan_to_num(self.value - centre))  # What thinning the cells has changed.

@@ -8,6 +8,7 @@ import numpy as np
 from streammetrics.readouts.confusion import Amount
 from streammetrics.runtime.aliases import Floats
 
+_HIGHEST_LEVEL = 0.9999
 BIAS_PER_SHOWN = 5  # Draws from five positives show under a quarter of average precision's bias.
 
 
@@ -20,6 +21,15 @@ class Sampled(NamedTuple):
     low: Amount
     high: Amount
     bias: Amount = 0.0
+
+
+def least_draws(level: float) -> int:
+    """With fewer, even the outermost lie inside the interval."""
+    if level > _HIGHEST_LEVEL:
+        raise ValueError(
+            f"this interval comes from draws, so level may be at most {_HIGHEST_LEVEL}; got {level}"
+        )
+    return round(2 / (1 - level))
 
 
 def percentiles(

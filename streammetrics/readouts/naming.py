@@ -62,10 +62,12 @@ def named(name: str, task: str) -> Readout:
     known = catalog.CATALOG.get(name)
     if known and task in known.tasks:
         return known
-    stem, _, end = str(name).rpartition(".")
-    if end in _ENDS:
-        return _end_of(named(stem, task), end)
+    if end := end_in(name):
+        return _end_of(with_uncertainty(end[0], task), end[1])
     base, *parts = str(name).split("@")
+    if end := end_in(base):
+        meant = "@".join([end[0], *parts])
+        raise ValueError(f"{name!r} has its end in the middle; write {meant}.{_ENDS[end[1]]}")
     if not parts or base not in catalog.names_for(task):
         raise _unknown(base, task)
     readout, given = catalog.CATALOG[base], dict(part.partition("=")[::2] for part in parts)
@@ -84,11 +86,26 @@ def named(name: str, task: str) -> Readout:
     raise ValueError(f"{name!r} is not a read-out of {_of(task)}: after @, {base} takes {takes}")
 
 
-def _end_of(readout: Readout, end: str) -> Readout:
-    def function(reading: Reading) -> Amount:
-        return Figure(readout, reading).interval()[_ENDS.index(end)]
+def end_in(name: str) -> tuple[str, int] | None:
+    """For an end of an interval, the read-out's name, and 0 or 1."""
+    stem, _, end = str(name).rpartition(".")
+    return (stem, _ENDS.index(end)) if end in _ENDS else None
 
-    name = f"{readout.name}.{end}"
+
+def with_uncertainty(name: str, task: str) -> Readout:
+    """As `named`, for a read-out whose bounds or interval are wanted."""
+    if end := end_in(name):
+        raise ValueError(
+            f"{name!r} is an end of the interval of {end[0]!r}, and has no ends itself"
+        )
+    return named(name, task)
+
+
+def _end_of(readout: Readout, end: int) -> Readout:
+    def function(reading: Reading) -> Amount:
+        return Figure(readout, reading).interval()[end]
+
+    name = f"{readout.name}.{_ENDS[end]}"
     return Readout(name, name, function, readout.tasks, readout.higher_is_better, estimate=False)
 
 

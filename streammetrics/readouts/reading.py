@@ -132,7 +132,13 @@ class Reading:
     @cached
     def units(self) -> Floats:
         """What one independent negative weighs, and one positive. NaN if that is not known."""
-        return weights.units(self.tally)[:, 0] * self.design_effect
+        return self.widened(weights.units(self.tally)[:, 0])
+
+    def widened(self, units: Floats) -> Floats:
+        """Allow for what Kish's units take no account of."""
+        if self.settings.task.curves and not weights.counts_rows(self.tally):
+            units = weights.with_heavy_errors(self.histogram, units)
+        return units * self.design_effect
 
     @cached
     def auc_sample(self) -> intervals.AucSample:

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Floats
 from streammetrics.stores.tally import Tally
 
 _SMALLEST_SQUARE = 1e-290  # Below this, some may have underflowed.
+_PRIOR_ROWS = 10  # Of the usual weight, so that one heavy row says little.
+_CLEARLY_HEAVIER = 1.5
 
 
 def counts_rows(tally: Tally) -> bool:
@@ -40,6 +43,24 @@ def effective_rows(tally: Tally, together: bool = False) -> Floats:
         shares = totals / totals.sum(axis=0)
         totals, unit = totals.sum(axis=0), np.nansum(shares * unit, axis=0)
     return np.where(totals > 0, totals / unit, 0)
+
+
+@np.errstate(all="ignore")
+def with_heavy_errors(cells: Histogram, units: Floats) -> Floats:
+    """Raise a side's unit to that of its worst-scored rows, if they are clearly heavier.
+
+    They are where rows were sampled by score, and they are what makes a figure vary. It shows only
+    while most cells are single rows.
+    """
+    raised = units.copy()
+    for side, weights in enumerate((cells.negatives[::-1], cells.positives)):
+        weights = weights[weights > 0] / units[side]
+        squares = np.cumsum(weights**2)
+        if len(weights) and squares[-1] <= 2 * weights.sum():
+            squares *= weights.sum() / squares[-1]
+            most = np.max((squares + _PRIOR_ROWS) / (np.cumsum(weights) + _PRIOR_ROWS))
+            raised[side] *= most if most > _CLEARLY_HEAVIER else 1
+    return raised
 
 
 def _cells_as_rows(tally: Tally, totals: Floats) -> Floats:

@@ -102,8 +102,13 @@ def sliced(
         task = reading.settings.task
         found = summary.headlines(reading) | _named(reading, asked)
         main = ["roc_auc"] * (task.curves and task.labelled) + ["accuracy"] * task.exclusive
-        names = list(filter(uncertainty.has_interval, dict.fromkeys([*main, *ranged])))
+        ends = {name: end for name in asked if name in found and (end := naming.end_in(name))}
+        stems = [stem for stem, _ in ends.values()]
+        names = list(filter(uncertainty.has_interval, dict.fromkeys([*main, *ranged, *stems])))
         ranges = uncertainty.intervals(reading, names, buckets, independent)
+        for name, (stem, side) in ends.items():  # The buckets may widen them.
+            if stem in ranges and not np.ndim(found[name]):
+                found[name] = (ranges[stem] or (math.nan, math.nan))[side]
         found |= {"exact": not reading.tally.store.level, "intervals": ranges}
         if not found["exact"]:
             found |= _bounds(reading, [*names, *filter(uncertainty.has_interval, asked)])
@@ -190,8 +195,8 @@ def describe(
     total, task = parts.total, settings_of(parts.total).task
 
     def figures(part: Accumulator, *place: Hashable) -> Findings:
-        # Repeat counts and plain rows need no jackknife, though they have buckets for a comparison.
-        needed = parts.cluster or not counts_rows(tally_of(part))
+        # Other rows need no jackknife, though they have buckets for a comparison.
+        needed = parts.cluster or task.by_entry or not counts_rows(tally_of(part))
         buckets, independent = parts.buckets.get(place, ()) if needed else (), not parts.cluster
         if place:
             return sliced(part, threshold, asked, ranged, buckets, independent)

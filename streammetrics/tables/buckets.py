@@ -26,7 +26,7 @@ class Dealer:
     def dealt(self, fields: Fields) -> Fields:
         """Add the buckets of a file's next rows, if they are needed and there are no clusters."""
         request = self._request
-        needed = len(request.models) > 1 or request.has_weights
+        needed = len(request.models) > 1 or request.has_weights or request.per_class
         if not needed or request.cluster or request.template is not None:
             return fields
         scores = [fields[f"score {name}"] for name in request.models]

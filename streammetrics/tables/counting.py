@@ -19,7 +19,8 @@ from streammetrics.accumulators.segments import Segments
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.checking import Unchecked
 from streammetrics.inputs.keys import Coded, crossed
-from streammetrics.runtime.aliases import Array
+from streammetrics.inputs.thresholds import by_column
+from streammetrics.runtime.aliases import Array, Json
 from streammetrics.runtime.limits import MAX_SEGMENTS, check_rows
 from streammetrics.stores.cells import narrowed
 from streammetrics.stores.segmented import Segmented
@@ -126,6 +127,8 @@ class Counter:
                     for cut, room in rooms.items()
                 }
             rooms |= {SEGMENT_PERIODS: _MOST_PERIODS} if by and request.every else {}
+            # Only rows show how the errors of several labels go together.
+            bucketed = bucketed or (settings_of(blank).task.by_entry and few_classes)
             rooms |= {PAIRED: BUCKETS} if bucketed or len(request.models) > 1 else {}
 
         def states() -> dict[Cut, Mergeable]:
@@ -225,7 +228,14 @@ def as_asked(request: Request, state: Mergeable, unreadable: int) -> Mergeable:
         task, columns=tuple(names) if names else task.columns, ignore_label=None
     )
     on_invalid = "skip" if request.skip_invalid else "raise"
-    held = held.retuned(dataclasses.replace(held.settings, task=task, on_invalid=on_invalid))
+    own = (
+        task.by_entry
+        and request.label_thresholds
+        and tuple(by_column(request.label_thresholds, task))
+    )
+    changes: Json = {"task": task, "on_invalid": on_invalid}
+    changes |= {"column_thresholds": own} if own else {}
+    held = held.retuned(dataclasses.replace(held.settings, **changes))
     if request.positives:
         held = held.mapped(_as_rows) if isinstance(held, Segmented) else _as_rows(held)
     if unreadable:

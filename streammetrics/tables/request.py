@@ -111,6 +111,7 @@ class Request:
     ids: Sequence[tuple[str, str]] = ()  # In the predictions, and in the labels.
     default_label: str | None = None
     thresholds: Sequence[float] = ()
+    label_thresholds: list[float] | dict[str, float] | None = None
     exact: bool = False
     bins: Bins | None = None
     from_logits: bool = False
