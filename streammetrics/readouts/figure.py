@@ -19,6 +19,7 @@ from streammetrics.readouts.margins import (
 from streammetrics.readouts.reading import Columns, PerClass, Reading
 from streammetrics.readouts.variations import Draws, Extremes
 from streammetrics.readouts.warning import warn_of_bounds
+from streammetrics.readouts.weights import effective_rows
 from streammetrics.runtime.aliases import Floats
 from streammetrics.runtime.caching import cached
 
@@ -177,7 +178,10 @@ class Figure:
         readings, weights, design_effect = columns
         alone = self.readout._replace(given=self._arguments)
         if weights is not None and len(weights) > 1:
-            alone = alone._replace(unseen=alone.unseen / len(weights))
+            # Large classes share the unseen rows. Draws from small ones vary too little without.
+            rows = effective_rows(self.reading.tally)[1]
+            sharing = min(len(weights), rows[rows > 0].min(initial=np.inf))
+            alone = alone._replace(unseen=alone.unseen / max(sharing, 1))
             draws = max((draws or MOST_DRAWS) // len(weights), _LEAST_DRAWS_OF_A_COLUMN)
         found = np.empty((4, len(readings)))
         for place, reading in enumerate(readings):
