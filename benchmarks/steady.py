@@ -74,6 +74,14 @@ def updates():
     labels = split(4096, 20, y.reshape(-1, 20), s.reshape(-1, 20))
     yield "4,096 rows of 20 labels", each(lambda: sm.MultilabelMetrics(20), labels)
 
+    def join():
+        pairs = sm.LabelJoin(binary(), ttl=600)
+        for ids in np.arange(200_000).reshape(20, -1):
+            pairs.predict(ids, s[ids])
+            pairs.label(ids, y[ids])
+
+    yield "10,000 scores and their labels, in a join", (join, 20)
+
 
 def main():
     best = {name: min(timeit.repeat(f, number=1, repeat=12)) / n for name, (f, n) in updates()}

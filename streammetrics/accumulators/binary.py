@@ -5,6 +5,7 @@ from functools import partial
 from typing import Self, TypeVar, cast
 
 import numpy as np
+from numpy import ndarray
 
 from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import (
@@ -138,8 +139,8 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         plain = isinstance(y_score, float) and sample_weight is None and mask is None
         if plain and holder.add_scalars(y_true, y_score):
             return
-        labels = y_true if type(y_true) is np.ndarray else as_array(y_true, "y_true")
-        scores = y_score if type(y_score) is np.ndarray else as_array(y_score, "y_score")
+        labels = y_true if type(y_true) is ndarray else as_array(y_true, "y_true")
+        scores = y_score if type(y_score) is ndarray else as_array(y_score, "y_score")
         if (
             labels.ndim != 1
             or type(y_true) not in _UNINDEXED

@@ -1,4 +1,4 @@
-"""Two things that Numba has no spelling for."""
+"""Three things that Numba has no spelling for."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from streammetrics.runtime.aliases import Array
 
 if TYPE_CHECKING:
     from numba.core.base import BaseContext
@@ -63,6 +65,19 @@ def _prefetch(
     return types.void(array, start, length), build
 
 
+def _borrowed(typing_context: object, array: types.Type) -> _Definition:
+    """A kernel's argument, which its caller keeps alive, without the counting of references."""
+
+    def build(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, arguments: _Values
+    ) -> ir.Value:
+        place = context.data_model_manager[array].get_field_position("meminfo")
+        return builder.insert_value(arguments[0], arguments[0].type.elements[place](None), place)
+
+    return array(array), build
+
+
+borrowed: Callable[[Array], Array] = intrinsic(_borrowed)
 stack_cells = _on_stack(4)
 # For a loop that keeps to the first 64, and loses a third if they cross a page.
 aligned_stack_cells = _on_stack(256)

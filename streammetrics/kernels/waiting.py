@@ -12,7 +12,7 @@ A table is a tuple of six arrays:
 import numpy as np
 from numpy import uint64
 
-from streammetrics.kernels.intrinsics import prefetch
+from streammetrics.kernels.intrinsics import borrowed, prefetch
 from streammetrics.kernels.policy import inline, kernel
 from streammetrics.runtime.aliases import Array, Floats, Ints
 from streammetrics.runtime.limits import WAITING_BLOCK as _BLOCK
@@ -20,6 +20,13 @@ from streammetrics.runtime.limits import WAITING_BLOCK as _BLOCK
 Table = tuple[Array, Floats, Array, Array, Floats, Ints]
 
 _AHEAD = 16  # Rows. Nearly every look into a table misses the cache, so it is announced early.
+
+
+@inline
+def _borrowed(table: Table) -> Table:
+    """Or each helper's call would cost an atomic count for each array."""
+    a, b, c, d, e, f = table
+    return borrowed(a), borrowed(b), borrowed(c), borrowed(d), borrowed(e), borrowed(f)
 
 
 @inline
@@ -95,7 +102,7 @@ def _remove(table: Table, at: int) -> None:
 @kernel
 def index_waiting(table: Table, first: int) -> None:
     """Index the entries from `first` on, which the caller has written."""
-    ids, times, left, slots, earliest, counts = table
+    ids, times, left, slots, earliest, counts = table = _borrowed(table)
     for at in range(first, counts[0]):
         _announce(table, ids, at, counts[0])
         if not left[at]:
@@ -106,7 +113,7 @@ def index_waiting(table: Table, first: int) -> None:
 @kernel
 def take_oldest(table: Table, cutoff: float, most_to_keep: int, taken: Ints) -> int:
     """Take out what is from before `cutoff` or too many, oldest first, while `taken` has room."""
-    _, times, left, _, earliest, counts = table
+    _, times, left, _, earliest, counts = table = _borrowed(table)
     blocks = len(earliest) // 2
     for count in range(len(taken)):
         if earliest[1] >= cutoff and counts[0] - counts[1] <= most_to_keep:
@@ -137,9 +144,11 @@ def meet(
 
     It is -1 for a row that now waits in `own`, and -2 for a repeat.
     """
+    ids, own, other, finished = borrowed(ids), _borrowed(own), _borrowed(other), _borrowed(finished)
     for row in range(len(ids)):
-        for table in (own, other, finished):
-            _announce(table, ids, row, len(ids))
+        _announce(own, ids, row, len(ids))
+        _announce(other, ids, row, len(ids))
+        _announce(finished, ids, row, len(ids))
         low, high, cutoff = ids[row, 0], ids[row, 1], nows[row] - ttl
         places[row] = at = _find(other, low, high, cutoff)
         if at >= 0:
