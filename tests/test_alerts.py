@@ -114,7 +114,7 @@ def test_a_model_that_was_dead_from_the_start_in_one_window(score, minutes, expe
     [
         (lambda s: s, []),
         (lambda s: 0 * s + 0.5, ["ScoresConstant", "ScoresDrifted", "QualityFell"]),
-        (lambda s: 1 - s, ["ScoresDrifted", "QualityFell"]),
+        (lambda s: 1 - s, ["ScoresDrifted", "QualityFell", "NoBetterThanChance"]),
     ],
     ids=["healthy", "constant", "inverted"],
 )
