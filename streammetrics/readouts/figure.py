@@ -16,6 +16,7 @@ from streammetrics.readouts.margins import (
     margins_of_mean,
     percentiles,
 )
+from streammetrics.readouts.ranking import SLACK
 from streammetrics.readouts.reading import Columns, PerClass, Reading
 from streammetrics.readouts.variations import Draws, Extremes
 from streammetrics.readouts.warning import warn_of_bounds
@@ -28,7 +29,6 @@ MOST_DRAWS = 999
 _LEAST_DRAWS = 199
 _LEAST_DRAWS_OF_A_COLUMN = 79  # The noise of a mean's columns averages out.
 _CELLS_TO_DRAW = 1 << 18
-_SLACK = 1e-12  # For rounding, here and in an exact computation that is compared.
 
 # Headlines are what `compute()` returns. Details join them in JSON, reports and Prometheus.
 Shown = Literal["headline", "detail"] | None
@@ -111,7 +111,7 @@ class Figure:
             low = np.where(unreached, -np.inf, low)
         elif self.readout.higher_is_better is not None:
             high = np.where(unreached, np.inf, high)
-        slack = np.where(low < high, _SLACK * np.fmax(np.nan_to_num(np.abs(value), posinf=0), 1), 0)
+        slack = np.where(low < high, SLACK * np.fmax(np.nan_to_num(np.abs(value), posinf=0), 1), 0)
         return self._possible(low - slack), self._possible(high + slack)
 
     def reported(self, warn: bool = True) -> PerClass:

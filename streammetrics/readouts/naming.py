@@ -160,7 +160,7 @@ def check_known(name: str) -> None:
 
 def thresholds_in(names: Iterable[str]) -> list[float]:
     """The finite thresholds that valid names ask for, so that a caller can declare them."""
-    stems = (name.removesuffix(".low").removesuffix(".high") for name in names)
+    stems = (end[0] if (end := end_in(name)) else name for name in names)
     parts = (part.partition("=") for stem in stems for part in stem.split("@")[1:])
     asked = (_number(text) for key, _, text in parts if key == "threshold")
     return [threshold for threshold in asked if math.isfinite(threshold)]

@@ -11,7 +11,7 @@ from streammetrics.runtime.aliases import Floats
 from streammetrics.stores.store import Store
 
 # Covers the rounding in these sums, and in an exact computation that is compared with them.
-_SLACK = 1e-12
+SLACK = 1e-12
 _SAFE_TOTALS = (1e-100, 1e100)
 _NO_PLACES = np.empty(0, np.int64)
 
@@ -51,8 +51,8 @@ def rank_sums(store: Store, with_precision: bool, sign: int, units: Floats | Non
 def _bounded(exact: bool, value: Floats, low: Floats, high: Floats) -> Bounded[Floats]:
     if exact:
         return Bounded(value, value.copy(), value.copy())
-    low = np.where(low == 1, low, np.maximum(low - _SLACK, 0))
-    return Bounded(value, low, np.where(high == 0, high, np.minimum(high + _SLACK, 1)))
+    low = np.where(low == 1, low, np.maximum(low - SLACK, 0))
+    return Bounded(value, low, np.where(high == 0, high, np.minimum(high + SLACK, 1)))
 
 
 def single_roc_auc(store: Store, sign: int) -> Bounded[float]:
@@ -62,8 +62,8 @@ def single_roc_auc(store: Store, sign: int) -> Bounded[float]:
     value, low, high = (won + tied / 2) / pairs, won / pairs, (won + tied) / pairs
     if not store.level:
         return Bounded(value, value, value)
-    low = low if low == 1 else max(low - _SLACK, 0.0)
-    return Bounded(value, low, high and min(high + _SLACK, 1.0))
+    low = low if low == 1 else max(low - SLACK, 0.0)
+    return Bounded(value, low, high and min(high + SLACK, 1.0))
 
 
 def ranking(store: Store, sign: int = 1, units: Floats | None = None) -> Ranking:

@@ -23,7 +23,7 @@ Range = tuple[float, float] | None
 
 def has_interval(name: str) -> bool:
     base = name.partition("@")[0]
-    return base in CATALOG and CATALOG[base].estimate and not name.endswith((".low", ".high"))
+    return base in CATALOG and CATALOG[base].estimate and not naming.end_in(name)
 
 
 def figures_of(reading: Reading, names: Sequence[str]) -> dict[str, Figure]:
