@@ -51,6 +51,12 @@ def shapes():
     print(f"\nThe largest took {largest / 1e6:.1f} MB")
 
 
+def rarest_positives():
+    samples = (score_shapes().draw("fraud", seed=seed) for seed in range(12))
+    found = sorted(errors(binary(y, s), y, s)[2] for y, s in samples)
+    print(f"\nAP errors of `fraud`: {text(found)}")
+
+
 def offsets():
     """Normal scores of any sign and scale, by how many deviations they lie from zero."""
     print("\n| Deviations from zero | AUC error | AP error |\n|---|---|---|")
@@ -133,6 +139,7 @@ def estimates():
 
 if __name__ == "__main__":
     shapes()
+    rarest_positives()
     offsets()
     real_scores()
     comparisons()
