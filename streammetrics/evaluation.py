@@ -1,21 +1,24 @@
 """Evaluate a table from Python."""
 
 import dataclasses
+import functools
+import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Literal, Self
+from datetime import timedelta
+from typing import Literal, ParamSpec, Self, cast
 
-from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.accumulators.stored import Stored
-from streammetrics.accumulators.summary import number
+from streammetrics.analysis.breakdown import breakdowns
+from streammetrics.analysis.findings import finite
+from streammetrics.analysis.query import Query
+from streammetrics.analysis.results import Results
 from streammetrics.inputs.arrays import Foreign
-from streammetrics.inputs.names import printable
 from streammetrics.inputs.tasks import Binary, Multilabel
 from streammetrics.inputs.thresholds import Threshold, by_column
-from streammetrics.report.findings import finite
-from streammetrics.report.gate import misses_in
-from streammetrics.report.query import Query
-from streammetrics.report.results import Results
-from streammetrics.report.tables import verdicts
+from streammetrics.report import sentences, text
+from streammetrics.report.markdown import markdown
+from streammetrics.report.page import render
 from streammetrics.runtime.aliases import Json, PathLike
 from streammetrics.runtime.caching import cached
 from streammetrics.runtime.extras import needs_extra
@@ -23,8 +26,14 @@ from streammetrics.runtime.warn import warn_caller
 from streammetrics.shards import files
 from streammetrics.shards.container import Arrays
 from streammetrics.tables import saving
+from streammetrics.tables.config import OUTPUTS, read_config
 from streammetrics.tables.counts import Counts
-from streammetrics.tables.request import Bands, Names, Request, naming_keywords
+from streammetrics.tables.options import Bands, Names, naming_keywords
+from streammetrics.tables.plan import Plan
+from streammetrics.tables.predicted import as_labels_spell
+
+_Keywords = ParamSpec("_Keywords")
+_Classes = Names | Mapping[Hashable, Hashable]
 
 
 class Evaluation(Stored, stored_as=saving.ANNEX):
@@ -38,6 +47,8 @@ class Evaluation(Stored, stored_as=saving.ANNEX):
     >>> found.to_frame()["roc_auc"].tolist(), found.metrics().confusion(0.3).recall
     ([0.75], 1.0)
     >>> found.write_report("report.html", title="Churn")
+    >>> found.to_markdown().splitlines()[0]
+    '**FAILED: 1 of 1 requirement missed.**'
     """
 
     _own_attributes = ("_counts", "_query", "_results")
@@ -48,7 +59,7 @@ class Evaluation(Stored, stored_as=saving.ANNEX):
 
     @cached
     def _results(self) -> Results:
-        return Results(self._counts, self._query)
+        return Results(breakdowns(self._counts), self._query)
 
     def to_dict(self) -> Json:
         """Return what ``eval --json`` prints. An undefined value is None."""
@@ -78,12 +89,16 @@ class Evaluation(Stored, stored_as=saving.ANNEX):
             path: A path or an fsspec URL.
             title: The heading.
         """
-        files.write_atomically(path, self._results.page(title, ()).encode())
+        files.write_atomically(path, render(self._results, title).encode())
+
+    def to_markdown(self) -> str:
+        """Return the verdict and the main tables, as for a pull request. Names stay text."""
+        return markdown(self._results)
 
     @property
     def missed(self) -> list[str]:
         """A line for each place where a condition of `require` is not met. Empty means a pass."""
-        return list(misses_in(self._results.requirements))
+        return list(sentences.misses_in(self._results.requirements))
 
     def metrics(self, model: str | None = None) -> Mergeable:
         """Return a copy of a model's accumulator or, with `by`, its `Segments`.
@@ -94,18 +109,12 @@ class Evaluation(Stored, stored_as=saving.ANNEX):
         models = list(self._counts.models)
         if model not in models and (model is not None or len(models) > 1):
             raise ValueError(f"name one of the models {models}; got {model!r}")
-        return self._counts.main(model or models[0]).copy()
+        state, spellings = self._counts.main(model or models[0]), self._counts.spellings
+        return state.copy() if spellings is None else as_labels_spell(state, spellings)
 
     def __repr__(self) -> str:
-        results = self._results
-        lines = [
-            f"{model or found['kind']}: {found['count']:,} rows, ROC AUC {number(found['roc_auc'])}"
-            for model, found in results.found.items()
-        ]
-        notes = dict.fromkeys(note for found in results.found.values() for note in found["notes"])
-        return "\n".join(
-            map(printable, [*lines, *notes, *verdicts(results.differences), *self.missed])
-        )
+        said, models, looks = sentences.answer(self._results)
+        return "\n".join([*said, *self.missed, *models, *looks, *text.notes(self._results.found)])
 
     def _to_shard(self) -> tuple[Json, Arrays]:
         header, arrays = saving.annex_of(self._counts)
@@ -117,13 +126,29 @@ class Evaluation(Stored, stored_as=saving.ANNEX):
         return cls(saving.from_annex(header, arrays), Query.of(header["object"].get("options", {})))
 
 
+def _with_config(function: Callable[_Keywords, Evaluation]) -> Callable[_Keywords, Evaluation]:
+    """Only out here does it show which keywords were given, and so win over the file's."""
+
+    @functools.wraps(function)
+    def configured(*source: _Keywords.args, **given: _Keywords.kwargs) -> Evaluation:
+        path = cast(PathLike | None, given.get("config"))
+        stored = {} if path is None else read_config(path, keywords())
+        for name in stored.keys() - OUTPUTS.keys():
+            given.setdefault(name, stored[name])
+        return function(*source, **given)
+
+    return configured
+
+
+@_with_config
 def evaluate(
     source: object,
     *,
     label: Names = None,
     score: Names | Mapping[str, Hashable] = None,
-    class_scores: Names | Mapping[Hashable, Hashable] = None,
-    pos_label: Hashable = None,
+    class_scores: _Classes | Mapping[str, _Classes] | Sequence[_Classes] = None,
+    predicted: Names | Mapping[str, Hashable] = None,
+    pos_label: Names = None,
     ignore_label: Names = None,
     positives: Hashable = None,
     total: Hashable = None,
@@ -134,13 +159,16 @@ def evaluate(
     default_label: Hashable = None,
     by: Names = None,
     bands: Bands | None = None,
+    slices: Names = None,
     max_segments: int = 1000,
     time: Hashable = None,
     every: str | None = None,
     time_format: str | None = None,
+    timezone: str | None = None,
+    delay: str | timedelta | None = None,
     cluster: Hashable = None,
     metric: str | Sequence[str] = (),
-    threshold: Threshold = None,
+    threshold: Threshold | Mapping[str, Threshold] = None,
     best: str | None = None,
     min_precision: float | None = None,
     min_recall: float | None = None,
@@ -155,6 +183,7 @@ def evaluate(
     quotes: bool | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
+    config: PathLike | None = None,
 ) -> Evaluation:
     """Evaluate a table of predictions in one pass. It needs the extra `tables`.
 
@@ -167,30 +196,37 @@ def evaluate(
         label: The column of true labels; several for multilabel.
         score: Binary scores, a column per model, or ``{model: column}``. Each later model is
             compared with the first.
-        class_scores: A column per class, ``{class: column}``, or one column of lists.
-        pos_label: The positive label, where labels are not 0/1, true/false or yes/no.
+        class_scores: A column per class, ``{class: column}``, or one column of lists. For
+            several models, ``{model: [columns]}``.
+        predicted: Predicted classes in place of scores, a column per model.
+        pos_label: The positive label or labels, where labels are not 0/1, true/false or yes/no.
         ignore_label: Labels whose rows are left out.
         positives: With `total`, in place of `label`, for rows that are grouped by score.
         total: The number of rows in each such group.
         weight: The column of weights.
         frequency_weights: Declares them to be repeat counts, each worth as many rows.
         labels: A second table, which holds `label`.
-        id: The columns that join the two; ``"a=b"`` where their names differ.
+        id: The columns that join the two; ``"a=b"`` where their names differ. Without it, the
+            two are paired by position.
         default_label: The label of predictions that the second table lacks.
         by: Columns to segment by, with a segment for each combination.
         bands: Cuts for numeric ones, as in ``{"age": [18, 30, 65]}``.
+        slices: Columns to search, each on its own, for where a model is weak, worse or fallen.
         max_segments: The most segments that there may be.
         time: A column of times, to split into periods.
         every: Their length, such as "6h", "1d" (the default), "1w" or "1mo".
         time_format: As for `strptime`, where the times are ambiguous.
+        timezone: Such as "Europe/Berlin": that of periods, and of times that have none.
+        delay: How long labels take, such as "30d". Rows that near to the newest are left out.
         cluster: A column, such as the user, whose rows are not independent.
         metric: Named read-outs to add, each with its interval.
-        threshold: Where rates are read. For multilabel, also a dict or a Series by label.
+        threshold: Where rates are read: a number, or a target such as "top=20%" or "fpr=0.01".
+            A dict gives each model its own or, for multilabel, each label.
         best: A rate, such as "f1", whose best threshold to find.
         min_precision: A floor for that search.
         min_recall: Another.
         require: Conditions such as ``"difference.roc_auc.low>0"``; see `Evaluation.missed`.
-        min_rows: The size from which a segment or period must meet them.
+        min_rows: The size from which a segment or period must meet them, and enters gaps.
         from_logits: The scores are logits.
         lower_is_better: Low scores mean positive.
         exact: Keeps every distinct score, in memory that grows.
@@ -200,6 +236,7 @@ def evaluate(
         quotes: False if quote marks are ordinary text; True if they always open a cell.
         encoding: That of text files.
         decimal: Their decimal mark, where it is in doubt.
+        config: A TOML file of these keywords. Those that are given here win.
 
     >>> import pandas
     >>> rows = pandas.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.4, 0.35, 0.8], "g": list("abab")})
@@ -210,48 +247,72 @@ def evaluate(
     """
     options = dict(locals())
     with naming_keywords(options):
-        request, query = prepared(options, lambda text: warn_caller(text, UserWarning))
-        return Evaluation(counted(request, source, labels), query)
+        plan, query = prepared(options, lambda said: warn_caller(said, UserWarning))
+        return Evaluation(counted(plan, query, source, labels), query)
 
 
-def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Request, Query]:
+def keywords() -> Json:
+    """Those that a config file may have, with their defaults."""
+    parameters = inspect.signature(evaluate).parameters
+    return {
+        name: each.default for name, each in parameters.items() if name not in ("source", "config")
+    }
+
+
+def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Plan, Query]:
     """Check the options of `evaluate` or `eval` against each other, before any long read."""
-    request, query = Request.of(options), Query.of(options)
-    if not request.labelled:
+    plan, query = Plan.of(options), Query.of(options)
+    if not plan.labelled:
         raise ValueError("give --label, or --positives and --total")
     scopes = {
-        "difference": len(request.models) > 1,
-        "segment": request.by,
-        "period": request.time,
-        "join": request.ids,
+        "difference": len(plan.models) > 1,
+        "segment": plan.by,
+        "period": plan.time,
+        "join": plan.ids,
     }
     # Whether one column of labels is a list, and so multilabel, only its rows will tell.
-    blank = request.blank(multilabel=not request.classes and query.threshold is not None)
-    for warning in query.check(blank, request.models, [s for s, given in scopes.items() if given]):
+    blank = plan.blank("", multilabel=not plan.classes and query.threshold is not None)
+    for warning in query.check(blank, plan.models, [s for s, given in scopes.items() if given]):
         warn(warning)
-    if isinstance(query.threshold, list | dict):
-        request.label_thresholds = query.threshold
-        if len(request.label) > 1 or not request.per_class:  # Else only the rows show the labels.
-            task = Multilabel(tuple(request.label)) if request.per_class else Binary()
-            by_column(query.threshold, task)
-    request.thresholds = query.thresholds(request.from_logits)
-    return request, query
+    own = {model: query.threshold_of(model, plan.models) for model in plan.models}
+    by_label = {model: each for model, each in own.items() if isinstance(each, list | dict)}
+    if len(plan.label) > 1 or not plan.per_class:  # Else only the rows show the labels.
+        for each in by_label.values():
+            by_column(each, Multilabel(tuple(plan.label)) if plan.per_class else Binary())
+    declared = {model: query.declared(each, plan.from_logits) for model, each in own.items()}
+    return dataclasses.replace(plan, thresholds=declared, label_thresholds=by_label), query
 
 
-def counted(request: Request, source: object, labels: object) -> Counts:
+def counted(
+    plan: Plan,
+    query: Query,
+    source: object,
+    labels: object,
+    progress: Callable[[str, int], object] | None = None,
+) -> Counts:
     """Dask and Spark count each partition where it lies."""
-    engine = type(source).__module__.partition(".")[0]
-    if engine in ("dask", "dask_expr", "pyspark") and labels is not None:
-        raise ValueError(
-            "join the labels in the engine that holds the predictions, and pass the result"
-        )
-    if engine == "pyspark":
-        from streammetrics.integrations.spark import count_frame
-    elif engine in ("dask", "dask_expr"):
-        from streammetrics.integrations.dask import count_frame
-    else:
-        with needs_extra("tables"):
-            from streammetrics.tables.evaluating import count_source
+    with needs_extra("tables"):
+        from streammetrics.tables import evaluating
 
-            return count_source(request, source, labels)
-    return count_frame(source, request)
+    def count(plan: Plan) -> Counts | None:
+        engine = type(source).__module__.partition(".")[0]
+        if engine == "pyspark":
+            from streammetrics.integrations.spark import count_frame
+        elif engine in ("dask", "dask_expr"):
+            from streammetrics.integrations.dask import count_frame
+        else:
+            return evaluating.count_source(source, labels, progress, plan)
+        if labels is not None:
+            raise ValueError(
+                "join the labels in the engine that holds the predictions, and pass the result"
+            )
+        return count_frame(
+            source, plan.everything, functools.partial(evaluating.count_partition, plan)
+        )
+
+    counts = evaluating.counted(plan, count)
+    own = {model: query.threshold_of(model, plan.models) for model in plan.models}
+    counts.targets = {model: each for model, each in own.items() if isinstance(each, str)}
+    if counts.targets and settings_of(counts.main()).task.exclusive:
+        raise ValueError("--threshold does not apply to multiclass metrics")
+    return counts

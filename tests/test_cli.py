@@ -12,7 +12,7 @@ from pytest import approx
 from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
-from streammetrics.tables import delimited
+from streammetrics.tables.formats import delimited
 from tests.command_line import (
     BINARY,
     BODY,
@@ -425,7 +425,9 @@ def test_named_read_outs_in_every_part_of_the_output(run):
     assert {name: first["segments"][1][name] for name in names} == north.compute(metrics=names)
     assert [row["metric"] for row in found["differences"]][2:] == names
     assert first["roc_auc_score_interval"] == list(binary(Y, S).roc_auc_interval(method="score"))
-    assert run("eval", "rows.csv", *BINARY, *options).out.count("fpr@tpr=0.95") == 2
+    assert (
+        run("eval", "rows.csv", *BINARY, *options).out.count("fpr@tpr=0.95") == 4
+    )  # With its gap and a note.
     binned = parsed(run("eval", "rows.csv", *BINARY, *options, "--resolution", "1", "--json"))
     assert (binned[names[2]], binned["threshold"]) == (first[names[2]], 0.5)
     for test, code in [

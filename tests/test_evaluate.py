@@ -20,7 +20,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import streammetrics as sm
 from streammetrics.cli.eval import evaluate as eval_command
-from streammetrics.tables import counting, frames, joining
+from streammetrics.tables import counting, joining
+from streammetrics.tables.formats import frames
 from tests.command_line import (
     parsed,
     refusal,
@@ -63,7 +64,7 @@ def test_the_keywords_are_the_options():
     keywords, options = (set(inspect.signature(f).parameters) for f in (sm.evaluate, eval_command))
     assert (keywords - options, options - keywords) == (
         {"source"},
-        {"paths", "as_json", "save", "report"},
+        {"context", "paths", "as_json", "save", "report", "markdown"},
     )
 
 
@@ -129,7 +130,7 @@ def test_a_report_a_shard_and_a_pickle(run):
         assert "Ship it?" in page.read()
     for again in (sm.load("e.npz", expect=sm.Evaluation), pickle.loads(pickle.dumps(found))):
         assert (again.to_dict(), again.missed) == (found.to_dict(), found.missed)
-    assert "ROC AUC: new is better than old" in repr(found)
+    assert "new is better than old in ROC AUC" in repr(found)
     assert (
         parsed(run("show", "e.npz", "--json"))["differences"] == found.to_dict()["differences"][:2]
     )

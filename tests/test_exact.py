@@ -15,10 +15,11 @@ from sklearn.calibration import calibration_curve
 from sklearn.isotonic import IsotonicRegression
 
 import streammetrics as sm
+from streammetrics.analysis.breakdown import Breakdown
+from streammetrics.analysis.query import Query
+from streammetrics.analysis.results import Results
 from streammetrics.integrations.torch import TorchMetric
 from streammetrics.readouts.confusion import point_at
-from streammetrics.report.findings import describe
-from streammetrics.report.parts import unfold
 from tests.support import binary, blank, cells, draw, filled
 from tests.test_readouts import samples
 
@@ -173,7 +174,9 @@ def test_drift_that_shared_bins_hide_warns_and_is_noted():
         sm.drift(before, after)
     window = sm.Window(before)
     window.update(np.linspace(2302.60, 2302.63, 2000), time=np.repeat([0, 60], 1000))
-    assert "may be up to 1.000" in describe(unfold(window))["notes"][0]
+    assert (
+        "may be up to 1.000" in Results({"": Breakdown.of(window)}, Query()).found[""]["notes"][0]
+    )
 
 
 def test_the_same_ties_in_float32_have_not_drifted():

@@ -15,10 +15,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from pytest import approx
 from sklearn.metrics import roc_auc_score
 
-from streammetrics.report.status import status
-from streammetrics.tables.following import Follower, Shape
-from streammetrics.tables.request import Request
-from streammetrics.tables.tailing import Piece, Tail
+from streammetrics.analysis.status import status
+from streammetrics.tables.logs.following import Follower, Shape
+from streammetrics.tables.logs.tailing import Piece, Tail
+from streammetrics.tables.plan import Plan
 from tests.command_line import (
     refusal,
     run,  # noqa: F401
@@ -41,7 +41,7 @@ def append(path, text):
 def followed(*texts, span=3600, delay=0, **options):
     """The reading after each text has come as a piece; a pair also gives its file's number."""
     options = {"score": "p", "label": "y", "decimal": "."} | options
-    request = Request.of(options | {"labels": "-" if "id" in options else None})
+    request = Plan.of(options | {"labels": "-" if "id" in options else None})
     follower = Follower("-", request, Shape(span, 60, delay, 10**6))
     for text in texts:
         follower.take(Piece(*text) if isinstance(text, tuple) else Piece(1, text))

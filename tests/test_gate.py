@@ -28,9 +28,10 @@ def test_every_comparison_ends_in_a_verdict(run):
     options = [*TWO, "--score", "bad,same", "--metric", "log_loss"]
     verdicts = [row["verdict"] for row in parsed(run(*options, "--json"))["differences"]]
     assert verdicts[:7] == ["better"] * 3 + ["worse"] * 3 + ["not shown to differ"]
-    last = run(*options).out.splitlines()[-9:]
-    assert last[0].startswith("ROC AUC: new is better than old (+0.1")
-    assert last[6].startswith("ROC AUC: same is not shown to differ from old")
+    first = run(*options).out.splitlines()
+    assert first[0] == "new is better than old in ROC AUC, average precision and log loss."
+    assert first[1].startswith("bad is worse than old in ROC AUC")
+    assert first[2].startswith("same is") and "ROC AUC" not in first[2]  # noqa: PT018
 
 
 def test_a_handful_of_rows_shows_nothing(run):
@@ -207,8 +208,8 @@ def test_a_segment_that_lost_its_rows_does_not_pass_unseen():
         "segment 'fr' (0 rows)"
         in sm.evaluate(broken, skip_invalid=True, min_rows=200, **options).missed[0]
     )
-    found = sm.evaluate(LOG, labels=LOG[LOG.country != "fr"], id="id", **options).to_dict()
-    assert "such as 'fr'" in found["notes"][0]
+    found = sm.evaluate(LOG, labels=LOG[LOG.country != "fr"], id="id", **options)
+    assert "segment 'fr' (0 rows)" in found.missed[0]
 
 
 @pytest.mark.parametrize("options", [{}, {"resolution": 256}, {"lower_is_better": True}])

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streammetrics as sm
+from streammetrics.analysis.breakdown import Breakdown
+from streammetrics.analysis.status import status
 from streammetrics.monitor.join import pairing, waiting
-from streammetrics.report.parts import unfold
-from streammetrics.report.status import status
 from tests.support import KINDS, binary, blank, draw, filled
 
 pytestmark = pytest.mark.filterwarnings(
@@ -233,8 +233,8 @@ def test_positives_that_arrive_first_do_not_raise_the_prevalence(target, idle):
         join.label(ids[::50], 1)
     saved = sm.from_bytes(join.to_bytes())
     assert saved.pending_pairs == join.pending_pairs == join.pending // 49 > 0
-    for parts in (unfold(join, live=True), unfold(saved), unfold(saved.target)):
-        assert parts.total.compute()["prevalence"] == pytest.approx(0.02)
+    for parts in (Breakdown.of(join, live=True), Breakdown.of(saved), Breakdown.of(saved.target)):
+        assert parts.total.rows.compute()["prevalence"] == pytest.approx(0.02)
     saved.expire(now=time.time() + 301)
     assert (saved.pending_pairs, saved.matched + saved.expired) == (0, 60_000)
 

@@ -10,8 +10,8 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
-from streammetrics.report.findings import finite
-from streammetrics.report.status import status
+from streammetrics.analysis.findings import finite
+from streammetrics.analysis.status import status
 from tests.stored import examples
 from tests.support import KINDS, binary, blank, draw, filled
 from tests.traffic import START, Model, Service

@@ -18,7 +18,7 @@ from pyarrow import parquet
 from pytest import approx
 from sklearn.metrics import roc_auc_score
 
-from streammetrics.tables import delimited, json_lines
+from streammetrics.tables.formats import delimited, json_lines
 from tests.command_line import (
     BINARY,
     BODY,
@@ -440,7 +440,11 @@ def test_ignored_labels_are_counted_and_left_out_unchecked(run):
     ignored = ["--ignore-label=-1", "--ignore-label", "unknown", "--ignore-label", "NA"]
     found = parsed(run("eval", "rows.csv", *BINARY, *ignored, "--by", "region", "--json"))
     assert_holds(found, binary(Y, S))
-    assert (found["ignored"], found["skipped"], len(found["segments"])) == (3, 0, 2)
+    assert (
+        found["ignored"],
+        found["skipped"],
+        [row["count"] > 0 for row in found["segments"]],
+    ) == (3, 0, [True] * 2 + [False] * 3)
     y, s = draw("multilabel")
     y[::7, 1] = -1
     write(pd.DataFrame(np.hstack([y, s]), columns=list("abcxyz")).to_csv())

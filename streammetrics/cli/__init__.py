@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import sys
 
 from streammetrics.inputs.names import printable
@@ -9,6 +10,8 @@ BAD_INPUT, MISSED_REQUIREMENT = 1, 3  # Typer exits with 2 on bad usage.
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not fail a console that lacks it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with needs_extra("cli"):
             from streammetrics.cli.commands import app

@@ -2,30 +2,34 @@
 
 import dataclasses
 import json
+from functools import partial
 from typing import Annotated
 
 import typer
 from typer import Argument
 
 from streammetrics.accumulators.mergeable import settings_of
+from streammetrics.analysis.breakdown import Breakdown
+from streammetrics.analysis.drift import FIGURES, of_tables
+from streammetrics.analysis.findings import Findings, finite
+from streammetrics.analysis.requirements import Requirement
 from streammetrics.binning.bins import Bins
 from streammetrics.cli import options
 from streammetrics.cli.options import valued
-from streammetrics.cli.presenting import exit_code, print_tables, reading_status
+from streammetrics.cli.presenting import exit_code, print_findings, reading_status
 from streammetrics.cli.shards import merged
-from streammetrics.report import tables
-from streammetrics.report.distances import FIGURES
-from streammetrics.report.drifts import drift_between
-from streammetrics.report.findings import Findings, finite
-from streammetrics.report.gate import Requirement
-from streammetrics.report.results import parts_of
+from streammetrics.report import sentences, text
 from streammetrics.runtime.aliases import Json
 from streammetrics.tables.counts import Counts
-from streammetrics.tables.paths import STDIN, File, expand, table_files
-from streammetrics.tables.request import Request
+from streammetrics.tables.formats.paths import STDIN, File, expand, table_files
+from streammetrics.tables.periods import Period
+from streammetrics.tables.plan import Plan
 
 _SHOWN = ("reference_count", "count", "psi", "ks", "jensen_shannon", "p_value", "verdict")
+_ESTIMATES = ("estimate.roc_auc", "estimate.precision", "estimate.recall")
 _SIDE = "A table, a shard, or a glob or folder of either."
+_OF_LABELS = dict.fromkeys(("label", "pos_label", "ignore_label"))
+_OF_TIME = dict.fromkeys(("time", "every", "time_format", "timezone"))
 
 
 def drift(
@@ -33,10 +37,19 @@ def drift(
     current: Annotated[str, Argument(metavar="CURRENT", help=_SIDE)],
     score: options.Score = None,
     class_scores: options.ClassScores = None,
+    label: Annotated[
+        list[str] | None, valued("COL", "The reference's labels, to estimate quality from.")
+    ] = None,
+    pos_label: options.PosLabel = None,
+    ignore_label: options.IgnoreLabel = None,
     weight: options.Weight = None,
     by: options.By = None,
     bands: options.Bands = None,
     max_segments: options.MaxSegments = 1000,
+    time: Annotated[str | None, valued("COL", "Also compare each period of CURRENT.")] = None,
+    every: options.Every = None,
+    time_format: options.TimeFormat = None,
+    timezone: options.Timezone = None,
     require: Annotated[
         list[str] | None, valued("TEST", "Exit with 3 unless, say, 'segments.psi<0.2'.")
     ] = None,
@@ -53,15 +66,10 @@ def drift(
     given = options.as_keywords(locals())
     tests = list(map(Requirement.parse, require or ()))
     for test in tests:
-        if (
-            test.model
-            or test.end
-            or test.scope not in (None, "segment")
-            or test.name not in (*FIGURES, "count")
-        ):
+        if test.model or test.of or test.end is not None or test.name not in (*FIGURES, "count"):
             raise ValueError(f"--require {test}: drift knows {', '.join(FIGURES)} and count")
-    if len(given["score"]) > 1:
-        raise ValueError("drift takes one --score column")
+    if len(given["score"]) > 1 or len(class_scores or ()) > 1:
+        raise ValueError("drift takes one --score column, or one --class-scores")
     if reference == current == STDIN:
         raise ValueError("only one side can be standard input")
     shards = {side: merged(expand([side])) for side in (reference, current) if _is_shard(side)}
@@ -69,16 +77,28 @@ def drift(
         raise ValueError(
             "--by, --bands, --weight and --class-scores apply to tables, and both sides are shards"
         )
-    sides = [shards.get(side) or _counted(side, given, shards) for side in (reference, current)]
-    found = drift_between(*(parts_of(counts, _model(counts, given["score"])) for counts in sides))
-    if "segments" not in found and any(test.scope for test in tests):
-        raise ValueError("a --require on segments needs segments on both sides; give --by")
+    if time and current in shards:
+        raise ValueError(
+            "--time applies to a table; a shard has the periods that it was saved with"
+        )
+    sides = [
+        shards.get(side) or _counted(side, given | unused, shards)
+        for side, unused in ((reference, _OF_TIME), (current, _OF_LABELS))
+    ]
+    before, after = (Breakdown.of_counts(each, _model(each, given["score"])) for each in sides)
+    if every and current in shards:
+        after.join_periods(Period.of(every, after.period and after.period.timezone))
+    found = of_tables(before, after)
+    for scope in {test.scope for test in tests if test.scope and f"{test.scope}s" not in found}:
+        needed = "segments on both sides; give --by" if scope == "segment" else "--time"
+        raise ValueError(f"a --require on {scope}s needs {needed}")
     judged = [test.judged({"": found}, (), min_rows) for test in tests]
     if as_json:
         print(json.dumps(finite(found | ({"requirements": judged} if judged else {})), indent=2))
     else:
-        print_tables(_tables(found), tables.notes({"": found}), [f"All rows: {found['verdict']}."])
-    raise typer.Exit(exit_code(judged, announce=not as_json))
+        answer = sentences.answer_on_drift(found, judged)
+        print_findings(answer, judged, text.notes({"": found}), _tables(found))
+    raise typer.Exit(exit_code(judged))
 
 
 def _is_shard(side: str) -> bool:
@@ -93,9 +113,9 @@ def _is_shard(side: str) -> bool:
 
 def _counted(side: str, given: Json, shards: dict[str, Counts]) -> Counts:
     """A table is counted on the bins of the shard that it is compared with."""
-    from streammetrics.tables.evaluating import count_source
+    from streammetrics.tables.evaluating import count_source, counted
 
-    request = Request.of(given)
+    plan = Plan.of(given)
     for counts in shards.values():
         settings = settings_of(counts.main())
         if settings.task.exclusive and settings.task.from_logits:
@@ -104,9 +124,9 @@ def _counted(side: str, given: Json, shards: dict[str, Counts]) -> Counts:
                 "eval --from-logits --save wrote"
             )
         if settings.bins_chosen:
-            request = dataclasses.replace(request, bins=Bins(settings.edges))
+            plan = dataclasses.replace(plan, bins=Bins(settings.edges))
     with reading_status() as progress:
-        return count_source(request, side, None, progress)
+        return counted(plan, partial(count_source, side, None, progress))
 
 
 def _model(counts: Counts, scores: list[str]) -> str:
@@ -116,14 +136,8 @@ def _model(counts: Counts, scores: list[str]) -> str:
     return scores[0] if len(models) > 1 else models[0]
 
 
-def _tables(found: Findings) -> list[tables.Table]:
-    parts = [("Score drift", "", [{"name": "All rows"} | found])]
-    parts += [
-        (key.title(), first, found[key])
-        for key, first in (("classes", "Class"), ("segments", "Segment"))
-        if key in found
-    ]
-    return [
-        tables.listing(title, first, [(row["name"], row) for row in rows], _SHOWN)
-        for title, first, rows in parts
-    ]
+def _tables(found: Findings) -> list[text.Table]:
+    shown = (*_SHOWN, *_ESTIMATES)
+    parts = filter(found.get, ("classes", "segments", "periods"))
+    overall = text.listing("Score drift", "", [("All rows", found)], shown)
+    return [overall, *(text.by_part(key.title(), key, found, shown) for key in parts)]

@@ -1,5 +1,6 @@
 """The `follow` command."""
 
+import dataclasses
 import logging
 import os
 import threading
@@ -8,12 +9,12 @@ from typing import Annotated
 
 from typer import Argument
 
+from streammetrics.analysis.query import Query
 from streammetrics.cli import BAD_INPUT, options
 from streammetrics.cli.options import valued
 from streammetrics.cli.serve import load_reference
-from streammetrics.report.query import Query
 from streammetrics.tables.periods import Period
-from streammetrics.tables.request import Request
+from streammetrics.tables.plan import Plan
 
 logger = logging.getLogger("streammetrics")
 
@@ -40,6 +41,9 @@ def follow(
     max_segments: options.MaxSegments = 1000,
     time: Annotated[str | None, valued("COL", "A prediction's time; else when it is read.")] = None,
     time_format: options.TimeFormat = None,
+    timezone: Annotated[
+        str | None, valued("ZONE", "Of times without one, as in Europe/Berlin.")
+    ] = None,
     span: Annotated[str, valued("LENGTH", "The window: seconds, or as in 15m, 6h or 7d.")] = "1h",
     step: Annotated[str | None, valued("LENGTH", "Its steps; by default a sixtieth.")] = None,
     delay: Annotated[str, valued("LENGTH", "The time that labels take.")] = "0",
@@ -59,9 +63,9 @@ def follow(
     """Serve the live page and /metrics from a growing log of predictions and labels."""
     given = options.as_keywords(locals())
     from streammetrics.cli.serving import Site, listen
-    from streammetrics.tables.following import Follower, Shape
+    from streammetrics.tables.logs.following import Follower, Shape
 
-    request, query = Request.of(given | {"labels": path if id else None}), Query.of(given)
+    plan, query = Plan.of(given | {"labels": path if id else None, "delay": None}), Query.of(given)
     seconds = _seconds(span, "--span")
     shape = Shape(
         seconds,
@@ -72,7 +76,7 @@ def follow(
     for wrong, message in [
         (os.path.isdir(path) or "://" in path, f"{path}: follow reads one local file, or a pipe"),
         (
-            len(request.models) > 1 or len(request.label) > 1,
+            len(plan.models) > 1 or len(plan.label) > 1,
             "follow takes one --score and one --label",
         ),
         (
@@ -80,10 +84,10 @@ def follow(
             "--id and the options on labels need --label",
         ),
         (
-            default_label is not None and request.per_class and not request.classes,
+            default_label is not None and plan.per_class and not plan.classes,
             "with --default-label, name the classes, as in --class-scores '0=p[0],1=p[1]'",
         ),
-        (any(a != b for a, b in request.ids), "in one log, --id has the same name on every line"),
+        (any(a != b for a, b in plan.ids), "in one log, --id has the same name on every line"),
         (
             default_label is not None and not shape.delay,
             "--default-label needs --delay, the time to wait for a label",
@@ -91,10 +95,11 @@ def follow(
     ]:
         if wrong:
             raise ValueError(message)
+    (model,) = plan.models
     if label:
-        query.check(request.blank(), request.models, ())
-    request.thresholds = query.thresholds(request.from_logits)
-    follower = Follower(path, request, shape)
+        query.check(plan.blank(model), plan.models, ())
+    plan = dataclasses.replace(plan, thresholds={model: query.declared(threshold, from_logits)})
+    follower = Follower(path, plan, shape)
     baseline = None if reference is None else load_reference(reference)
     site = Site({"": follower.reading}, threshold, baseline, refresh, query.metric, _PATIENCE)
 
@@ -113,6 +118,6 @@ def _seconds(text: str, option: str) -> float:
     with suppress(ValueError):
         return float(text)
     with suppress(ValueError):
-        if seconds := Period(text).seconds:
+        if seconds := Period.of(text).seconds:
             return seconds
     raise ValueError(f"{option} takes seconds, or a number and s, m, h, d or w; got {text!r}")

@@ -9,18 +9,19 @@ from typer import Option
 
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.accumulators.segments import Segments
+from streammetrics.analysis.breakdown import breakdowns
+from streammetrics.analysis.query import Query
+from streammetrics.analysis.results import Results
 from streammetrics.cli import options
 from streammetrics.cli.files import check_outputs
 from streammetrics.cli.presenting import present, warn
-from streammetrics.monitor.window import Window
-from streammetrics.report.query import Query
-from streammetrics.report.results import Results
 from streammetrics.shards.files import write_atomically
 from streammetrics.snapshots.reader import load_folder
 from streammetrics.snapshots.snapshot_file import is_snapshot
 from streammetrics.tables import saving
-from streammetrics.tables.counts import PERIODS, SEGMENTS, TOTAL, Counts
-from streammetrics.tables.paths import STDIN, check_distinct, expand, is_folder
+from streammetrics.tables.counts import SEGMENTS, TOTAL, Counts
+from streammetrics.tables.formats.paths import STDIN, check_distinct, expand, is_folder
+from streammetrics.tables.periods import Period
 
 
 def merge(
@@ -35,52 +36,63 @@ def merge(
 
 
 def show(
+    context: typer.Context,
     shards: options.Shards,
     metric: options.Metric = None,
-    threshold: options.Threshold = None,
+    threshold: options.Thresholds = None,
     best: options.Best = None,
     min_precision: options.MinPrecision = None,
     min_recall: options.MinRecall = None,
     require: options.Require = None,
     min_rows: options.MinRows = 0,
+    every: Annotated[
+        str | None, options.valued("LENGTH", "Add the periods up into longer ones.")
+    ] = None,
     as_json: options.Json = False,
     report: options.Report = None,
+    markdown: options.Markdown = None,
+    config: options.Config = None,
 ) -> None:
     """Show the metrics of shards, added up. Windows are shown as of their newest row."""
-    query, paths = Query.of(options.as_keywords(locals())), expand(shards)
-    counts = merged(paths, report)
-    state = counts.main()
-    windowed = isinstance(state.overflow if isinstance(state, Segments) else state, Window)
+    given, paths = options.with_config(context), expand(shards)
+    query, counts = Query.of(given), merged(paths, given["report"], given["markdown"])
+    models = breakdowns(counts)
+    first = next(iter(models.values()))
     scopes = {
-        "difference": len(counts.models) > 1,
-        "segment": SEGMENTS in counts.cuts,
-        "join": bool(counts.join),
-        "period": PERIODS in counts.cuts or windowed,
+        "difference": len(models) > 1,
+        "segment": first.overflow,
+        "join": counts.join,
+        "period": first.period,
     }
-    given = [scope for scope, had in scopes.items() if had]
-    for warning in query.check(state, counts.models, given):
+    for warning in query.check(first.total.source, models, [s for s in scopes if scopes[s]]):
         warn(warning)
-    raise typer.Exit(present(Results(counts, query), paths, as_json, report))
+    for breakdown in models.values() if given["every"] else ():
+        breakdown.join_periods(Period.of(given["every"], first.period and first.period.timezone))
+    raise typer.Exit(present(Results(models, query), paths, given))
 
 
-def merged(paths: list[str], output: Path | None = None) -> Counts:
+def merged(paths: list[str], *outputs: Path | None) -> Counts:
     inside = {p: sorted(map(str, Path(p).glob("[!.]*.npz"))) for p in paths if os.path.isdir(p)}
     every_file = [*(file for files in inside.values() for file in files), *paths]
     check_distinct(every_file)  # A file may also come up again through its folder.
-    check_outputs([output], every_file)
+    check_outputs(list(outputs), every_file)
     total: Counts | None = None
     declared: set[float] = set()
     for path in (shard for given in paths for shard in _shards_at(given, inside.get(given, []))):
         counts = _read(path)
-        declared.update(counts.main().thresholds)
+        declared.update(_declared(counts))
         try:
             total = counts if total is None else total + counts
         except ValueError as error:
             raise ValueError(f"{paths[0]} and {path}: {error}") from None
     assert total is not None
-    if lost := sorted(declared - set(total.main().thresholds)):
+    if lost := sorted(declared - _declared(total)):
         warn(f"not all shards have the threshold(s) {lost}")
     return total
+
+
+def _declared(counts: Counts) -> set[float]:
+    return {threshold for model in counts.models for threshold in counts.main(model).thresholds}
 
 
 def _shards_at(path: str, inside: list[str]) -> list[str]:

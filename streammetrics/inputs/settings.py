@@ -22,6 +22,7 @@ from streammetrics.runtime.limits import MAX_CELLS
 
 TASKS = {task.name: task for task in (Binary, Multiclass, Multilabel, Unlabelled)}
 _NAMED = ("columns", "pos_label", "ignore_label")
+_BUCKET_RESOLUTION, _BUCKET_BUDGET = 16, 1024
 
 OnInvalid = Literal["raise", "skip"]
 
@@ -51,16 +52,31 @@ class Settings:
     # Each column's own default threshold. It is empty where a list could have meant that, or not.
     column_thresholds: tuple[float, ...] | None = None
     quiet: bool = dataclasses.field(default=False, compare=False)  # The caller shows the bounds.
+    budget: int | None = dataclasses.field(default=None, compare=False)  # If not the usual one.
 
     @cached
     def layout(self) -> Layout:
-        budgets = {True: UNLIMITED, False: 0, None: default_budget(self.task.width)}
+        usual = default_budget(self.task.width)
+        budgets = {True: UNLIMITED, False: 0, None: min(self.budget or usual, usual)}
         return Layout(self.edges, self.task.width, budgets[self.exact] if self.task.curves else 1)
 
     @cached
     def of_top_scores(self) -> "Settings":
         """For the binary problem of whether a multiclass row's top score is right."""
         return configure(Binary, exact=self.exact)
+
+    @cached
+    def of_buckets(self) -> "Settings":
+        """For the buckets of a segment or period. They only show how much a figure varies, and
+        under the usual settings they would take twenty times its memory."""
+        if self.bins_chosen or not self.task.curves:
+            return self
+        coarser = self.edges.recipe.kind == "auto"
+        edges = edges_of(Bins.auto(_BUCKET_RESOLUTION)) if coarser else self.edges
+        cuts = {*self.edges.cuts, *(_cut_for(t, self.task) for t in self.thresholds)}
+        return dataclasses.replace(
+            self, edges=edges.with_cuts(cuts), exact=None, budget=_BUCKET_BUDGET
+        )
 
     @property
     def default_threshold(self) -> float:

@@ -1,27 +1,28 @@
 """Evaluate a Dask DataFrame where its partitions lie."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.runtime.extras import needs_extra
-from streammetrics.tables.accumulating import Result, accumulated
-from streammetrics.tables.columns import Header
 from streammetrics.tables.counts import Counts, total_of
-from streammetrics.tables.request import Names, Request
+from streammetrics.tables.formats.columns import Header, Wanted
+from streammetrics.tables.options import Names
 
 with needs_extra("dask"):
     import dask
 
-    from streammetrics.tables.evaluating import checked, count_partition
-    from streammetrics.tables.frames import frame_blocks, roots
+    from streammetrics.tables.accumulating import Result, accumulated
+    from streammetrics.tables.evaluating import Table
+    from streammetrics.tables.formats.frames import frame_blocks, roots
 
 if TYPE_CHECKING:
     import pandas
 
 __all__ = ["accumulate"]
 
+_Count = Callable[[Table], Counts | None]
 _FAN_IN = 8
 
 
@@ -60,22 +61,24 @@ def accumulate(
     >>> accumulate(frame, BinaryMetrics(), label="y", score="p").roc_auc()
     0.75
     """
-    count = partial(count_frame, frame)
-    return accumulated(count, template, label, score, weight, by, max_segments, time)
+    engine = partial(count_frame, frame)
+    return accumulated(engine, template, label, score, weight, by, max_segments, time)
 
 
-def count_frame(frame: "dask.dataframe.DataFrame", request: Request) -> Counts:
-    if frame.index.name in request.details and frame.index.name not in frame.columns:
+def count_frame(frame: "dask.dataframe.DataFrame", wanted: Wanted, count: _Count) -> Counts | None:
+    """Have each partition counted where it lies, and add the counts up."""
+    if frame.index.name in wanted.names and frame.index.name not in frame.columns:
         frame = frame.reset_index()
-    places = Header(list(map(str, frame.columns))).locate(request.everything)
+    places = Header(list(map(str, frame.columns))).locate(wanted)
     partitions = frame[[frame.columns[at] for at in roots(places)]].to_delayed()
-    shared = dask.delayed(request, traverse=False)
+    # In a list, since Dask would take a bare function for one to call.
+    shared = dask.delayed([count], traverse=False)
     level = [dask.delayed(_count)(shared, part, number) for number, part in enumerate(partitions)]
     while len(level) > 1:
         groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
         level = [dask.delayed(total_of)(group) for group in groups]
-    return checked(request, level[0].compute() if level else None)
+    return level[0].compute() if level else None
 
 
-def _count(request: Request, partition: "pandas.DataFrame", number: int) -> Counts | None:
-    return count_partition(request, f"partition {number}", partial(frame_blocks, partition))
+def _count(count: list[_Count], partition: "pandas.DataFrame", number: int) -> Counts | None:
+    return count[0](Table(f"partition {number}", partial(frame_blocks, partition)))

@@ -10,12 +10,12 @@ from importlib import resources
 from typing import NamedTuple, TypeVar
 
 from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.analysis.breakdown import Breakdown, Reportable, counted_in
+from streammetrics.analysis.figures import Figures
+from streammetrics.analysis.status import status
 from streammetrics.integrations import series
 from streammetrics.integrations.series import Sample
 from streammetrics.readouts import naming
-from streammetrics.report.findings import named
-from streammetrics.report.parts import Reportable, counted_in, unfold
-from streammetrics.report.status import status
 from streammetrics.runtime.aliases import PathLike
 from streammetrics.runtime.extras import needs_extra
 from streammetrics.snapshots.fleet import Fleet
@@ -209,8 +209,8 @@ def _by_model(
 
 
 def _check_readouts(state: Reportable, threshold: float | None, asked: list[str]) -> None:
-    blank = unfold(counted_in(state).empty()).total
-    if lists := [k for k, v in named(blank, threshold, asked).items() if isinstance(v, list)]:
+    blank = Figures(Breakdown.of(counted_in(state).empty()).total, threshold)
+    if lists := [name for name in asked if isinstance(blank.value(name), list)]:
         raise ValueError(f"{lists[0]} gives a value per class, and a gauge holds one number")
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from streammetrics.accumulators.mergeable import Mergeable, holder_of, state_of
+from streammetrics.analysis.drift import FIGURES
 from streammetrics.monitor.join.label_join import LabelJoin
 from streammetrics.monitor.join.pairing import COUNTERS
-from streammetrics.report import distances
 from streammetrics.runtime.aliases import Json
 from streammetrics.snapshots.counters import counts_of
 from streammetrics.snapshots.fleet import Fleet
@@ -154,7 +154,7 @@ def _of_slice(found: Json, by: str, labels: Labels) -> Iterator[Sample]:
 
 
 def _of_drift(drift: Json | None) -> Json:
-    return {f"drift_{key}": drift[key] for key in distances.FIGURES} if drift else {}
+    return {f"drift_{key}": drift[key] for key in FIGURES} if drift else {}
 
 
 def _gauges(values: Json, by: str, scope: str, labels: Labels) -> Iterator[Sample]:

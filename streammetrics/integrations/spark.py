@@ -2,15 +2,14 @@
 
 import pickle
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.runtime.extras import needs_extra
-from streammetrics.tables.accumulating import Result, accumulated
-from streammetrics.tables.columns import Header, Place
 from streammetrics.tables.counts import Counts, total_of
-from streammetrics.tables.request import Names, Request
+from streammetrics.tables.formats.columns import Header, Place, Wanted
+from streammetrics.tables.options import Names
 
 with needs_extra("spark"):
     import pyarrow as pa
@@ -18,11 +17,13 @@ with needs_extra("spark"):
     from pyspark.errors import PythonException
     from pyspark.sql import Column, DataFrame, functions
 
-    from streammetrics.tables.evaluating import checked, count_partition
-    from streammetrics.tables.frames import batch_blocks, roots
+    from streammetrics.tables.accumulating import Result, accumulated
+    from streammetrics.tables.evaluating import Table
+    from streammetrics.tables.formats.frames import batch_blocks, roots
 
 __all__ = ["accumulate"]
 
+_Count = Callable[[Table], Counts | None]
 _PARTIALS = "branch int, counts binary"
 _BRANCHES = 64
 
@@ -66,17 +67,18 @@ def accumulate(
     assert accumulate(frame, BinaryMetrics(), label="y", score="p").roc_auc() == 0.75
     ```
     """
-    count = partial(count_frame, frame)
-    return accumulated(count, template, label, score, weight, by, max_segments, time)
+    engine = partial(count_frame, frame)
+    return accumulated(engine, template, label, score, weight, by, max_segments, time)
 
 
-def count_frame(frame: DataFrame, request: Request) -> Counts:
-    places = Header(frame.columns).locate(request.everything)
+def count_frame(frame: DataFrame, wanted: Wanted, count: _Count) -> Counts | None:
+    """Have each partition counted where it lies, and add the counts up."""
+    places = Header(frame.columns).locate(wanted)
     rows = frame.select(
         [_readable(frame, frame.columns[at]).alias(f"c{at}") for at in roots(places)]
     )
     # Counts are rows of ordinary stages, so Spark counts a retried task's output once.
-    partials = rows.mapInArrow(partial(_count, request, places), _PARTIALS)
+    partials = rows.mapInArrow(partial(_count, count, places), _PARTIALS)
     branches = partials.repartition("branch").mapInArrow(_merge, _PARTIALS)
     try:
         root = branches.repartition(1).mapInArrow(_merge, _PARTIALS).collect()
@@ -84,7 +86,7 @@ def count_frame(frame: DataFrame, request: Request) -> Counts:
         if refusals := re.findall(r"^ValueError: (.*)$", str(error), re.MULTILINE):
             raise ValueError(refusals[-1]) from error
         raise
-    return checked(request, pickle.loads(root[0].counts) if root else None)
+    return pickle.loads(root[0].counts) if root else None
 
 
 def _readable(frame: DataFrame, name: str) -> Column:
@@ -106,10 +108,10 @@ def _as_row(counts: Counts | None) -> Iterator[pa.RecordBatch]:
 
 
 def _count(
-    request: Request, places: dict[str, Place], batches: Iterator[pa.RecordBatch]
+    count: _Count, places: dict[str, Place], batches: Iterator[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     name = f"partition {TaskContext.get().partitionId()}"
-    return _as_row(count_partition(request, name, lambda _: batch_blocks(batches, places)))
+    return _as_row(count(Table(name, lambda _: batch_blocks(batches, places))))
 
 
 def _merge(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

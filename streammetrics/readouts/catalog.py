@@ -37,6 +37,7 @@ _SHARES = {
     "npv": ("tn", "fn"),
     "iou": ("tp", "fp fn"),
     "prevalence": ("tp fn", "fp tn"),
+    "flagged": ("tp fp", "fn tn"),
     "fpr": ("fp", "tn"),
     "fnr": ("fn", "tp"),
     **dict.fromkeys(("recall", "tpr"), ("tp", "fn")),
@@ -173,6 +174,12 @@ def _prevalence(reading: Reading) -> Amount:
     return ratio(positives, positives + point.fp + point.tn)
 
 
+def _flagged(reading: Reading) -> Amount:
+    point = reading.confusion
+    flagged = point.tp + point.fp
+    return ratio(flagged, flagged + point.fn + point.tn)
+
+
 def _of_curve(
     function: Callable[..., Amount], title: str, higher_is_better: bool = True
 ) -> Readout:
@@ -236,6 +243,7 @@ _LISTED = [
     ),
     _rate("iou", "IoU", LABELLED, None, "average"),
     _rate("fpr", "FPR"),
+    _rate("flagged", "Share flagged")._replace(function=_flagged, higher_is_better=None),
     _rate("mcc", "MCC", ONE_CLASS_A_ROW),
     _rate("kappa", "Kappa", ONE_CLASS_A_ROW, None, "weights"),
     _rate("balanced_accuracy", "Balanced accuracy", ONE_CLASS_A_ROW),

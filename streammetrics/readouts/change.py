@@ -32,9 +32,11 @@ class Trials(NamedTuple):
 
 
 class Fall(NamedTuple):
-    start: int  # The first step after it.
+    start: int  # The first step that is low.
+    stop: int
     before: float
     after: float
+    z: float
     p_value: float
 
 
@@ -113,32 +115,45 @@ def _before_each(values: Floats) -> Floats:
     return np.cumsum(np.concatenate([values[:1] * 0, values[:-1]]), axis=0)
 
 
-def find_fall(steps: Trials, reference: Trials | None) -> Fall | None:
-    """Compare the steps from each one on with the reference or, without one, with those before.
+def _runs(steps: int, lasting: bool) -> tuple[Ints, Ints]:
+    """The starts and stops to try: to the end and, unless it must be `lasting`, shorter runs."""
+    lengths = [] if lasting else np.unique((1.5 ** np.arange(30)).astype(np.int64)).tolist()
+    starts = [np.arange(steps), *(np.arange(steps - length) for length in lengths)]
+    stops = [np.full(steps, steps), *map(np.add, starts[1:], lengths)]
+    return np.concatenate(starts), np.concatenate(stops)
+
+
+def find_fall(steps: Trials, reference: Trials | None, lasting: bool = True) -> Fall | None:
+    """Compare runs of steps with the reference or, without one, with the other steps.
 
     The test is the one-sided likelihood ratio of two shares, which stays honest near 0 and 1. Its
-    p-value allows for the number of starts that were tried.
+    p-value allows for the number of runs that were tried.
     """
-    sizes, hits = steps.sizes, steps.shares * steps.sizes
+    filled = np.flatnonzero(steps.sizes > 0)
+    counts = np.array([steps.shares * steps.sizes, steps.sizes])[:, filled]
+    sums, (starts, stops) = np.pad(counts, [(0, 0), (1, 0)]).cumsum(1), _runs(len(filled), lasting)
+    inside = sums[:, stops] - sums[:, starts]
     if reference is None:
-        earlier = _before_each(hits), _before_each(sizes)
+        outside = sums[:, -1:] - inside
     else:
-        totals = reference.shares @ reference.sizes, reference.sizes.sum()
-        earlier = np.full_like(sizes, totals[0]), np.full_like(sizes, totals[1])
-    sides = np.array([earlier, (_from_each(hits), _from_each(sizes))])
-    starts = np.flatnonzero((sides[:, 1] >= _LEAST_TRIALS).all(axis=0) & (sizes > 0))
-    if not len(starts):
+        totals = [[reference.shares @ reference.sizes], [reference.sizes.sum()]]
+        outside = np.broadcast_to(totals, inside.shape)
+    sides = np.array([outside, inside])
+    tried = np.flatnonzero((sides[:, 1] >= _LEAST_TRIALS).all(axis=0))
+    if not len(tried):
         return None
-    hits, sizes = sides[:, 0, starts], sides[:, 1, starts]
-    seen = np.array([hits, np.maximum(sizes - hits, 0)])
+    hits, sizes = sides[:, 0, tried], sides[:, 1, tried]
+    seen = np.maximum([hits, sizes - hits], 0)
     expected = seen.sum(axis=1, keepdims=True) * sizes / sizes.sum(axis=0)
     terms = seen * np.log(np.where(seen > 0, ratio(seen, expected), 1))
-    before, after = hits / sizes
+    before, after = np.clip(hits / sizes, 0, 1)
     z = np.sign(before - after) * np.sqrt(np.maximum(2 * terms.sum(axis=(0, 1)), 0))
-    p_values = [min(math.erfc(each / 2**0.5) / 2 * len(starts), 1.0) for each in z.tolist()]
     # With many rows, a long and slight drop must not hide a short and large one.
-    best = max(range(len(z)), key=lambda i: (fell(before[i] - after[i], p_values[i]), z[i]))
-    return Fall(int(starts[best]), float(before[best]), float(after[best]), p_values[best])
+    large = (before - after > LARGE_DROP) & (z > intervals.critical(len(z), 1 - 2 * SIGNIFICANT))
+    best = int(np.argmax(np.where(large, z, -np.inf) if large.any() else z))
+    start, stop = np.append(filled, len(steps.sizes))[[starts[tried[best]], stops[tried[best]]]]
+    p_value = min(math.erfc(z[best] / 2**0.5) / 2 * len(z), 1.0)
+    return Fall(int(start), int(stop), before[best].item(), after[best].item(), z[best], p_value)
 
 
 def drift_start(steps: list[Tally], whole: Tally, reference: Tally | None, column: int) -> int:

@@ -18,7 +18,7 @@ from streammetrics.readouts.margins import (
 )
 from streammetrics.readouts.ranking import SLACK
 from streammetrics.readouts.reading import Columns, PerClass, Reading
-from streammetrics.readouts.variations import Draws, Extremes
+from streammetrics.readouts.variations import Draws, Extremes, Variation
 from streammetrics.readouts.warning import warn_of_bounds
 from streammetrics.readouts.weights import effective_rows
 from streammetrics.runtime.aliases import Floats
@@ -74,6 +74,9 @@ class Figure:
     def _of(self, reading: Reading) -> Amount:
         return self.readout.function(reading, **self._arguments)
 
+    def under(self, variation: Variation) -> Amount:
+        return self._of(self.reading.varied(variation))
+
     def _possible(self, value: Amount) -> Amount:
         low, high = self.readout.limits
         if isinstance(value, np.ndarray) and value.ndim:
@@ -102,7 +105,7 @@ class Figure:
             return value, value
         if own and (found := own(self.reading, **self._arguments)):
             return self._possible(found[0]), self._possible(found[1])
-        others = np.asarray(self._of(self.reading.varied(Extremes())), np.float64)
+        others = np.asarray(self.under(Extremes()), np.float64)
         values = np.concatenate([np.broadcast_to(others, (4, *np.shape(value))), [value]])
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         # Between an order that reaches a goal and one that does not lie those that barely do.
@@ -130,8 +133,8 @@ class Figure:
         check_level(level)
         (low, high), (least, most) = sampled or self.sampled(level), self.bounds
         with np.errstate(invalid="ignore"):
-            low = low - np.nan_to_num(self.value - least, posinf=np.inf)
-            high = high + np.nan_to_num(most - self.value, posinf=np.inf)
+            low = low - np.fmax(self.value - least, 0)
+            high = high + np.fmax(most - self.value, 0)
         low, high = np.where(least < low, least, low), np.where(most > high, most, high)
         return Interval(self._possible(low), self._possible(high))
 
@@ -160,7 +163,7 @@ class Figure:
 
         def drawn(count: int) -> Floats:
             variation.count = count
-            values = self._of(self.reading.varied(variation))
+            values = self.under(variation)
             return np.broadcast_to(values, (3, max(count, 1))).astype(np.float64)
 
         centre = drawn(0)[0, 0]

@@ -29,6 +29,27 @@ def check_level(level: float) -> None:
         raise ValueError(f"level must be between 0 and 1, such as 0.95; got {level!r}")
 
 
+def among(
+    tests: float, value: float, ends: tuple[float, float], limits: tuple[float, float], level: float
+) -> Interval:
+    """Widen an interval of this `level` so that as many `tests` all hold at once, by Bonferroni.
+
+    Between finite `limits` it is widened on the arcsine scale, where a share's error is even.
+    """
+    factor = critical(tests, level) / critical(1, level)
+    points, (least, most) = np.array([value, *ends]), limits
+    if not math.isfinite(most - least):
+        return Interval(*(value + factor * (points[1:] - value)).tolist())
+    angles = np.arcsin(np.sqrt(np.clip((points - least) / (most - least), 0, 1)))
+    angles = np.clip(angles[0] + factor * (angles[1:] - angles[0]), 0, math.pi / 2)
+    return Interval(*(least + (most - least) * np.sin(angles) ** 2).tolist())
+
+
+def critical(tests: float, level: float) -> float:
+    """The standard errors beyond which one of so many figures is no chance."""
+    return -NormalDist().inv_cdf((1 - level) / 2 / tests)
+
+
 class AucSample(NamedTuple):
     """An AUC with DeLong's variance, and the sizes of the two classes."""
 

@@ -37,9 +37,15 @@ def left_out(
     total: Tally, buckets: Sequence[Tally], read: Callable[[Tally], float | Floats]
 ) -> Floats:
     """Read the total without each of its buckets in turn."""
-    if total.weighted:  # A row that stands for many may be in many buckets.
-        total = total.blank().merged(*buckets)
+    total = sum_of(total, buckets)
     return np.array([read(total.less(bucket)) for bucket in buckets])
+
+
+def sum_of(total: Tally, buckets: Sequence[Tally]) -> Tally:
+    """A row that stands for many may be in many buckets, and buckets may be coarser."""
+    if total.weighted or total.layout != buckets[0].layout:
+        return buckets[0].merged(*buckets[1:])
+    return total
 
 
 def _margin(left_out: Floats, level: float) -> float:

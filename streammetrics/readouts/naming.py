@@ -158,6 +158,11 @@ def check_known(name: str) -> None:
     named(name, "binary")
 
 
+def sets_own_threshold(name: str) -> bool:
+    """Whether it is read where a goal is met, as ``recall@top=20%`` is."""
+    return any(part.partition("=")[0] in (*RATES, "top") for part in name.split("@")[1:])
+
+
 def thresholds_in(names: Iterable[str]) -> list[float]:
     """The finite thresholds that valid names ask for, so that a caller can declare them."""
     stems = (end[0] if (end := end_in(name)) else name for name in names)

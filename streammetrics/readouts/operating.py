@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,13 @@ from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Floats
 
 Objective = Callable[[Confusion], ArrayLike]
+# What each target makes the best of, and the rate that it limits.
+_TARGETS = {
+    "top": ("", ""),
+    "fpr": ("recall", "fpr"),
+    "precision": ("recall", "precision"),
+    **dict.fromkeys(("recall", "tpr"), ("fpr", "recall")),
+}
 
 
 class LiftTable(NamedTuple):
@@ -61,6 +69,45 @@ def best_threshold(
     # Equal fractions can differ in their last bit, and the highest threshold must still win.
     tied = flagging[np.isclose(values[flagging], values[candidates].max(), rtol=1e-15, atol=0)]
     return point_at(points, tied[0] if len(tied) else 0)
+
+
+class Target(NamedTuple):
+    """What a threshold is to be found from, such as top=20% or precision=0.9."""
+
+    name: str
+    limit: float
+    is_share: bool = True
+
+    @classmethod
+    def parse(cls, text: str) -> "Target":
+        name, _, number = (part.strip() for part in text.lower().partition("="))
+        with suppress(ValueError):
+            percent = number.endswith("%")
+            limit = float(number.removesuffix("%")) / (100 if percent else 1)
+            if name == "top" and not percent and limit >= 1 and limit.is_integer():
+                return cls(name, limit, False)
+            if name in _TARGETS and 0 <= limit <= 1 and (percent or name != "top"):
+                return cls(name, limit)
+        raise ValueError(
+            "--threshold takes a number, or a target such as top=20%, top=500, fpr=0.01, "
+            f"precision=0.9 or recall=0.8; got {text!r:.80}"
+        )
+
+    def point(self, histogram: Histogram) -> Confusion | None:
+        """None if no threshold that flags a row meets it. Tied rows are flagged together or not."""
+        if self.name == "top":
+            most = self.limit * (total_rows(histogram) if self.is_share else 1) * (1 + 1e-12)
+
+            def flagged(points: Confusion) -> ArrayLike:
+                return np.where(points.tp + points.fp <= most, points.tp + points.fp, np.nan)
+
+            return best_threshold(histogram, flagged, None, None, None)
+        goal, limited = _TARGETS[self.name]
+        limits = [
+            self.limit if name == limited else None for name in ("precision", "recall", "fpr")
+        ]
+        point = best_threshold(histogram, goal, *limits)
+        return point if point and point.tp + point.fp else None
 
 
 def _apply(function: Objective, points: Confusion) -> Floats:

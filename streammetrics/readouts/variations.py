@@ -2,6 +2,7 @@
 along leading axes, gives its bounds or its interval."""
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -11,6 +12,7 @@ from streammetrics.readouts.calibration import holds_probabilities, midpoints
 from streammetrics.readouts.confusion import SLIVER, Confusion, corners
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Array, Floats
+from streammetrics.stores.store import Store
 
 if TYPE_CHECKING:
     from streammetrics.readouts.reading import Reading
@@ -48,6 +50,32 @@ class Extremes:
 
     def pairs(self, pairs: Pairs, units: Floats) -> Pairs:
         return pairs  # They come from each row's top score, and so are exact.
+
+
+class LeftOut:
+    """For the jackknife: a binary problem without each of some buckets of its rows in turn."""
+
+    def __init__(self, total: Store, buckets: Sequence[Store]) -> None:
+        whole = total.cells
+        self._rest = np.repeat(np.array(whole.counts, np.float64)[:, None], len(buckets), axis=1)
+        for place, bucket in enumerate(buckets):
+            cells = bucket.at(total.level)
+            self._rest[:, place, whole.keys.searchsorted(cells.keys)] -= cells.counts
+        np.maximum(self._rest, 0, out=self._rest)
+
+    def histogram(self, reading: "Reading") -> Histogram:
+        cells, scores = reading.histogram, midpoints(reading.histogram)
+        negatives, positives = self._rest[..., :: cells.sign]
+        return Histogram(negatives, positives, scores, scores, True, cells.sign)
+
+    def confusion(self, reading: "Reading") -> Confusion:
+        first = reading.cut(reading.thresholds[0]).place(reading.histogram)[0]
+        rest = self._rest[..., :: reading.sign]
+        (fp, tp), (tn, fn) = rest[..., first:].sum(axis=-1), rest[..., :first].sum(axis=-1)
+        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
+
+    def pairs(self, pairs: Pairs, units: Floats) -> Pairs:
+        raise TypeError("a binary problem has no pairs of classes")
 
 
 class Draws:

@@ -5,9 +5,9 @@ import numpy as np
 from streammetrics.accumulators.base import look
 from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
+from streammetrics.analysis.findings import Findings
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.catalog import BOUNDED
-from streammetrics.report.findings import Findings
 from streammetrics.report.shapes import Matrix
 from streammetrics.runtime.aliases import Array, Ints, Json
 

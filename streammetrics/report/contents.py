@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +10,18 @@ import numpy as np
 from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.mergeable import settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics
+from streammetrics.analysis.breakdown import Part
+from streammetrics.analysis.findings import Findings, finite
+from streammetrics.analysis.results import Results
 from streammetrics.inputs.names import printable
 from streammetrics.readouts import weights
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.drift import LARGE_PSI
 from streammetrics.readouts.warning import WIDE
-from streammetrics.report import history, tables
+from streammetrics.report import history, text
 from streammetrics.report.classes import classes
-from streammetrics.report.findings import Findings, finite, sliced
-from streammetrics.report.parts import Parts
+from streammetrics.report.sentences import title_of
 from streammetrics.report.series import series
-from streammetrics.report.verdicts import title_of
 from streammetrics.runtime.aliases import Json
 
 _WEAKEST = 20
@@ -64,49 +64,45 @@ def _traits(total: Accumulator, found: Findings) -> Json:
 
 
 def model(
+    results: Results,
     name: str,
-    parts: Parts,
-    found: Findings,
     room: Room,
     *,
     held: Iterable[float] = (),
     watched: Collection[str] = (),
-) -> tuple[Json, dict[str, list[history.Period]]]:
+) -> tuple[Json, dict[str, list[history.Span]]]:
     """One model's data, and the periods of its segments as the page has them.
 
     `held` are thresholds to have exact counts at, and `watched` segments to keep every period of.
     """
-    total, slices = parts.total, list[Accumulator]()
+    breakdown, found = results.models[name], results.found[name]
+    total, slices = breakdown.total.rows, list[Accumulator]()
     level = tally_of(total).store.level
 
-    def counted(row: Findings, rows: Accumulator) -> Findings:
-        slices.append(rows)
+    def counted(row: Findings, part: Part) -> Findings:
+        slices.append(part.rows)
         # Only a step that has left a window's view can be coarser than the total.
-        return row | {"slice": len(slices) - 1, "rough": tally_of(rows).store.level > level}
+        return row | {"slice": len(slices) - 1, "rough": tally_of(part.rows).store.level > level}
 
-    periods = history.periods_of(parts.periods, parts)
-    by_segment = history.segment_periods(parts, room.periods, watched)
-    figures = partial(
-        sliced,
-        threshold=found.get("thresholds", found.get("threshold")),
-        asked=found.get("metrics", ()),
-        independent=not parts.cluster,  # Buckets are not kept for a segment's periods.
-    )
-    data = found | _traits(total, found) | {"name": printable(name), "step": parts.step}
-    if parts.segments:
+    spans = history.spans_of(breakdown.total, breakdown)
+    by_segment = history.segment_spans(breakdown, room.periods, watched)
+    step = breakdown.period.seconds or None if breakdown.period else None
+    data = found | _traits(total, found) | {"name": printable(name), "step": step}
+    if breakdown.segments:
         data["segments"] = [
-            counted(row, rows) | {"key": row["name"], "name": printable(row["name"])}
-            for row, (_, rows) in zip(found["segments"], parts.segments, strict=True)
+            counted(row, breakdown.segments[row["name"]])
+            | {"key": row["name"], "name": printable(row["name"])}
+            for row in found["segments"]
         ]
-    if periods:
+    if spans:
         data["periods"] = [
-            counted(row, period.rows) | period.placed()
-            for row, period in zip(found["periods"], periods, strict=True)
+            counted(row, span.part) | span.placed()
+            for row, span in zip(found["periods"], spans, strict=True)
         ]
-        data["extent"] = periods[0].at, periods[-1].end
-    strays = data["strays"] = sum(period.rows.count for period in periods) > total.count
+        data["extent"] = spans[0].at, spans[-1].end
+    strays = data["strays"] = sum(span.part.rows.count for span in spans) > total.count
     data["histories"] = [
-        [key, [counted(figures(p.rows), p.rows) | p.placed() for p in some]]
+        [key, [counted(results.of_part(name, s.part), s.part) | s.placed() for s in some]]
         for key, some in by_segment.items()
     ]
     if isinstance(total, PerClassMetrics):
@@ -126,13 +122,18 @@ def shared(models: Sequence[Json], found: dict[str, Findings]) -> Json:
     alike = defaultdict[tuple[str, bool], dict[str, Findings]](dict)
     for name, each in found.items():
         alike[each["kind"], "roc_auc" in each][name] = each
-    figures = [next(tables.tables(some, [])) for some in alike.values()]
+    figures = [text.headline(some) for some in alike.values()]
     return {
         "models": models,
-        "titles": titles | {"flagged": "Share flagged"},
+        "titles": titles,
+        "lower_is_better": [
+            name
+            for name in titles
+            if CATALOG[name.partition("@")[0].partition(".")[0]].higher_is_better is False
+        ],
         "wide": WIDE,
         "large_psi": LARGE_PSI,
-        "notes": tables.notes(found),
+        "notes": text.notes(found),
         "figures": [
             table._asdict() | ({"header": ["", *map(printable, names)]} if len(found) > 1 else {})
             for table, names in zip(figures, alike.values(), strict=True)

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from streammetrics.accumulators.base import Accumulator
-from streammetrics.accumulators.mergeable import settings_of
+from streammetrics.analysis.breakdown import Breakdown, as_text
 from streammetrics.inputs.names import printable
 from streammetrics.report import history
-from streammetrics.report.parts import Parts, as_text
 from streammetrics.report.shapes import ScoreAxis, columns_of
 from streammetrics.runtime.aliases import Json
 
@@ -20,7 +19,7 @@ _Groups = dict[str, Accumulator | None]
 
 def _groups(
     window: Accumulator,
-    periods: list[history.Period],
+    periods: list[history.Span],
     reference: Accumulator | None,
     spans: Json,
 ) -> _Groups:
@@ -29,11 +28,11 @@ def _groups(
         return {"reference": reference, "window": window}
     (first, _), (start, end) = spans["window"], spans["latest"]
     latest = [period for period in periods if start <= period.at < end]
-    groups: _Groups = {"latest": history.added(latest) if latest else None}
+    groups: _Groups = {"latest": history.added(latest).rows if latest else None}
     if reference is not None:
         return {"reference": reference, "window": window} | groups
     earlier = [period for period in periods if first <= period.at < start]
-    return {"earlier": history.added(earlier) if earlier else None} | groups
+    return {"earlier": history.added(earlier).rows if earlier else None} | groups
 
 
 def _entries(groups: _Groups, positions: list[int], names: list[str]) -> list[Json]:
@@ -55,25 +54,30 @@ def _most_drifted(classes: list[Json], width: int) -> list[int]:
     return sorted(range(width), key=distance, reverse=True)[:_MOST_CLASSES]
 
 
-def distributions(traffic: Parts, reference: Parts | None, status: Json) -> list[Json]:
+def distributions(traffic: Breakdown, reference: Breakdown | None, status: Json) -> list[Json]:
     """Of all rows, for each class; and, of a model without classes, for each segment."""
-    task, spans = settings_of(traffic.total).task, status["spans"]["scores"]
+    task, spans = traffic.task, status["spans"]["scores"]
     if not task.curves:
         return []
     if reference:
-        its = settings_of(reference.total).task
+        its = reference.task
         reference = reference if its.curves and its.columns == task.columns else None
     names = list(map(printable, as_text(list(task.columns or [""]))))
     positions = _most_drifted(status.get("classes") or [], task.width)
-    total, own = reference and reference.total, dict(reference.segments if reference else ())
-    slices = [(None, traffic.total, traffic.periods, total)] + [
-        (name, rows, traffic.segment_periods.get(name, ()), own.get(name))
-        for name, rows in ([] if task.columns else traffic.segments[:_MOST_SEGMENTS])
+    total, own = (reference.total, reference.segments) if reference else (None, {})
+    segments = [] if task.columns else list(traffic.segments.items())[:_MOST_SEGMENTS]
+    parts = [
+        (None, traffic.total, total),
+        *((name, part, own.get(name)) for name, part in segments),
     ]
     return [
         entry | {"segment": name}
-        for name, rows, periods, known in slices
+        for name, part, known in parts
         for entry in _entries(
-            _groups(rows, history.periods_of(periods, traffic), known, spans), positions, names
+            _groups(
+                part.rows, history.spans_of(part, traffic), known.rows if known else None, spans
+            ),
+            positions,
+            names,
         )
     ]

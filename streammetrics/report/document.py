@@ -44,6 +44,5 @@ def document(title: str, entry: str, data: Json | None = None, refresh: int | No
         },
         # Packed, it is a quarter of the size, and no name in it can end its element.
         data=data and _base64(gzip.compress(as_json(data).encode(), 4, mtime=0)),
-        sentences=[verdict["sentence"] for verdict in data["verdicts"]] if data else [],
-        tables=data["figures"] if data else [],
+        answer=data,
     )

@@ -6,17 +6,18 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import parse_qs
 
-from streammetrics.accumulators.mergeable import Mergeable, settings_of, state_of
-from streammetrics.accumulators.segments import Segments
+from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.analysis.breakdown import Breakdown, Part, Reportable
+from streammetrics.analysis.findings import Findings
+from streammetrics.analysis.query import Query
+from streammetrics.analysis.results import Results
+from streammetrics.analysis.status import status
 from streammetrics.inputs.names import printable
 from streammetrics.monitor.decay import Decay
 from streammetrics.monitor.window import Window
 from streammetrics.report import contents, history
 from streammetrics.report.distributions import distributions
 from streammetrics.report.document import as_json, document
-from streammetrics.report.findings import Findings, describe
-from streammetrics.report.parts import Parts, Reportable, counted_in, unfold
-from streammetrics.report.status import status
 from streammetrics.runtime.aliases import Json
 from streammetrics.snapshots.fleet import Fleet
 
@@ -44,23 +45,13 @@ def shell(title: str, refresh: int) -> str:
     return document(title, "live", refresh=refresh)
 
 
-class _Seen(NamedTuple):
-    """A state as of now or, if all its rows have aged out, as of the newest: `stopped_at`."""
-
-    parts: Parts
-    template: Mergeable
-    stopped_at: float | None = None
-
-    @classmethod
-    def of(cls, source: Reportable) -> "_Seen":
-        state = counted_in(source)
-        template = state.overflow if isinstance(state, Segments) else state
-        parts, newest = unfold(state, live=True), state_of(state).newest
-        # Rows within the delay are out of view too, but are yet to come into it.
-        aged = isinstance(template, Window) and -math.inf < newest < time.time() - template.delay
-        if aged and not parts.total.count:
-            return cls(unfold(state), template, newest)
-        return cls(parts, template)
+def _breakdown(source: Reportable) -> Breakdown:
+    """As of the clock or, if all its rows have aged out, as of the newest."""
+    found = Breakdown.of(source, live=True)
+    whole = found.total.source
+    # Rows within the delay are out of view too, but are yet to come into it.
+    aged = isinstance(whole, Window) and (whole.newest or math.inf) < time.time() - whole.delay
+    return Breakdown.of(source) if aged and not found.total.rows.count else found
 
 
 def _writers(fleet: Fleet, now: float) -> Json:
@@ -72,18 +63,18 @@ def _writers(fleet: Fleet, now: float) -> Json:
     }
 
 
-def _times(shown: _Seen, data: Json, spans: Json) -> Json:
+def _times(shown: Part, data: Json, spans: Json) -> Json:
     """The span of the figures, and that of the charts over time."""
-    template = shown.template
+    template = shown.source
     span = spans["scores" if data["kind"] == "scores" else "rows"]["window"]
-    if isinstance(template, Window) and shown.stopped_at is not None:
+    if isinstance(template, Window) and shown.now is not None:
         span = [data["extent"][1] - template.span, data["extent"][1]]
     ends = [*data.get("extent", ()), *(span or ()), *(spans["scores"]["window"] or ())]
     return {
         "span": span,
         "extent": [min(ends), max(ends)] if ends else None,
         "half_life": template.half_life if isinstance(template, Decay) else None,
-        "stopped_at": shown.stopped_at,
+        "stopped_at": shown.now,
     }
 
 
@@ -96,29 +87,30 @@ def _model(
     choices: Choices,
     room: contents.Room,
 ) -> tuple[Json, Findings]:
-    seen = [_Seen.of(each) for each in (fleet.state, fleet.scores) if each is not None]
+    rows, scores = (
+        None if each is None else _breakdown(each) for each in (fleet.state, fleet.scores)
+    )
+    seen = [each for each in (rows, scores) if each]
     # The labelled rows are shown if there are any, and drift is of all scores if they are counted.
-    shown, traffic = next((each for each in seen if each.parts.total.count), seen[0]), seen[-1]
-    now = traffic.stopped_at
-    if now is not None and isinstance(traffic.template, Window):
-        now += traffic.template.delay
-    judged = status(fleet.state, fleet.scores, reference, threshold, asked=asked, now=now)
-    labelled = settings_of(shown.parts.total).task.labelled
-    found = describe(shown.parts, threshold, asked=asked if labelled else ())
+    shown, traffic = next((each for each in seen if each.total.rows.count), seen[0]), seen[-1]
+    now, known = traffic.total.now, None if reference is None else Breakdown.of(reference)
+    if now is not None and isinstance(traffic.total.source, Window):
+        now += traffic.total.source.delay
+    judged = status(rows, scores, known, threshold, asked=asked, now=now)
+    query = Query.of({"threshold": threshold, "metric": asked if shown.task.labelled else ()})
+    results = Results({name: shown}, query, alone=True)
+    found = results.found[name]
     found["notes"] = list(dict.fromkeys([*found["notes"], *judged["notes"]]))
     troubled = dict.fromkeys(item["segment"] for item in judged["attention"])
     watched = {*list(troubled)[:_MOST_WATCHED], *choices.segments}
-    data, segments = contents.model(
-        name, shown.parts, found, room, held=choices.thresholds, watched=watched
-    )
+    data, segments = contents.model(results, name, room, held=choices.thresholds, watched=watched)
     if traffic is not shown:
-        segments = history.segment_periods(traffic.parts, room.periods, watched)
-    known = None if reference is None else unfold(reference, periods=False)
-    more = _times(shown, data, judged["spans"]) | {
+        segments = history.segment_spans(traffic, room.periods, watched)
+    more = _times(shown.total, data, judged["spans"]) | {
         "status": judged,
         "awaits_labels": shown is not seen[0],
-        "drifts": history.drifts(traffic.parts, segments, known),
-        "distributions": distributions(traffic.parts, known, judged),
+        "drifts": history.drifts(traffic, segments, known),
+        "distributions": distributions(traffic, known, judged),
     }
     return data | contents.strict(more), found
 
@@ -147,5 +139,13 @@ def data(
             }
         )
     read_at = min(fleet.read_at for fleet in fleets.values())
-    page = {"feeds": feeds, "verdicts": [], "requirements": [], "now": now, "read_at": read_at}
+    page = {
+        "feeds": feeds,
+        "verdicts": [],
+        "requirements": [],
+        "differences": [],
+        "looks": [],
+        "now": now,
+        "read_at": read_at,
+    }
     return as_json(contents.shared(models, found) | page)

@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
+from streammetrics.analysis.breakdown import Breakdown, Reportable
+from streammetrics.analysis.query import Query
+from streammetrics.analysis.results import Results
 from streammetrics.inputs.names import printable
-from streammetrics.report import contents, history
+from streammetrics.report import contents, history, sentences
 from streammetrics.report.document import document
-from streammetrics.report.findings import Findings, describe
-from streammetrics.report.gate import misses_in
-from streammetrics.report.parts import Parts, Reportable, unfold
-from streammetrics.report.verdicts import verdicts
 from streammetrics.runtime.aliases import Json, PathLike
 from streammetrics.shards import files
 
-_ROOM = contents.Room(counts=800_000, periods=3000)
+_ROOM = contents.Room(counts=800_000, periods=10_000)
+_DRIFTS = 2000  # Those of a segment in a span of time, each of which takes a millisecond.
 
 
 def render_report(
@@ -36,9 +36,8 @@ def render_report(
     states = metrics if isinstance(metrics, Mapping) else {"": metrics}
     if not states:
         raise ValueError("nothing to report: give at least one model")
-    parts = {str(name): unfold(state) for name, state in states.items()}
-    found = {name: describe(part, threshold) for name, part in parts.items()}
-    return render(parts, found, title=title)
+    models = {str(name): Breakdown.of(state) for name, state in states.items()}
+    return render(Results(models, Query.of({"threshold": threshold})), title)
 
 
 def write_report(
@@ -64,27 +63,38 @@ def write_report(
     files.write_atomically(path, page.encode())
 
 
-def render(
-    parts: dict[str, Parts],
-    found: dict[str, Findings],
-    *,
-    title: str,
-    differences: Sequence[Findings] = (),
-    sources: Sequence[str] = (),
-    requirements: Sequence[Findings] = (),
-) -> str:
-    models, room = [], _ROOM.shared_by(len(parts))
-    weakest = {segment for each in found.values() for segment in contents.weakest(each)}
-    for name, part in parts.items():
-        model, segments = contents.model(name, part, found[name], room, watched=weakest)
-        more = {"span": model.get("extent"), "drifts": history.drifts(part, segments, None)}
+def render(results: Results, title: str, sources: Sequence[str] = ()) -> str:
+    models, room = [], _ROOM.shared_by(len(results.models))._replace(periods=_ROOM.periods)
+    named = {item["segment"] for item in results.attention if "segment" in item}
+    watched = named.union(*map(contents.weakest, results.found.values()))
+    for name, breakdown in results.models.items():
+        model, _ = contents.model(results, name, room, watched=watched)
+        segments = history.segment_spans(breakdown, _DRIFTS // len(results.models), named)
+        more = {"span": model.get("extent"), "drifts": history.drifts(breakdown, segments, None)}
         models.append(model | contents.strict(more))
     words: Json = {
-        "verdicts": verdicts(found, differences),
+        "verdicts": sentences.verdicts(results),
+        "differences": [
+            row | {key: printable(row[key]) for key in ("model", "baseline")}
+            for row in results.differences
+        ],
         "sources": list(map(printable, sources)),
+        "requirements": [
+            {"test": printable(each["test"]), "misses": list(sentences.misses_in([each]))}
+            for each in results.requirements
+        ],
+        "gate": results.requirements and sentences.gate(results.requirements),
+        "looks": [
+            {"text": sentences.look(item, results), "segment": item.get("segment")}
+            | {"model": printable(item.get("model", "")), "verdict": item["verdict"]}
+            | {"is_slice": "column" in item}
+            for item in results.attention
+        ],
+        "calm": sentences.nothing_stands_out(results),
+        "slices": [sentences.look(item, results) for item in results.slices]
+        if results.has_slices
+        else None,
     }
-    words["requirements"] = [
-        {"test": printable(each["test"]), "misses": list(misses_in([each]))}
-        for each in requirements
-    ]
-    return document(title, "report", contents.shared(models, found) | contents.strict(words))
+    return document(
+        title, "report", contents.shared(models, results.found) | contents.strict(words)
+    )

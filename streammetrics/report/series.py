@@ -8,12 +8,12 @@ import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, tally_of
 from streammetrics.accumulators.mergeable import settings_of
+from streammetrics.analysis.breakdown import as_text
+from streammetrics.analysis.findings import Findings
 from streammetrics.inputs.names import printable
 from streammetrics.readouts.calibration import NotProbabilitiesError
 from streammetrics.readouts.histogram import Cut, Histogram
 from streammetrics.report import shapes
-from streammetrics.report.findings import Findings
-from streammetrics.report.parts import as_text
 from streammetrics.report.thresholds import affordable, stops, with_stops_at
 from streammetrics.runtime.aliases import Json
 

@@ -80,6 +80,10 @@ class Segmented(State, kinds=("segments",)):
     def with_overflow(self, overflow: State) -> Self:
         return self._with({}, overflow)
 
+    def with_parts(self, parts: Mapping[Hashable, State]) -> Self:
+        """Return it with these parts in place of any that their keys have."""
+        return self._with(parts, self.overflow)._within_limit()
+
     def blank(self) -> Self:
         return self.of(self.overflow, self.max_segments, self.key_parts)
 

@@ -1,20 +1,83 @@
-"""What `accumulate` means, on any engine: the evaluator, counting into a user's own template."""
+"""What `accumulate` means, on any engine: partitions counted into a user's own template."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
+
+import pyarrow as pa
 
 from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.accumulators.segments import Segments
+from streammetrics.inputs import ambiguity
+from streammetrics.inputs.arrays import as_array
+from streammetrics.inputs.tasks import Task
 from streammetrics.monitor.timed import Timed
-from streammetrics.tables.counts import Counts
-from streammetrics.tables.request import Names, Request, listed, naming_keywords
+from streammetrics.tables.counting import check_room, update
+from streammetrics.tables.counts import SEGMENTS, TOTAL, Counts
+from streammetrics.tables.evaluating import Evaluator, Table, check_limits
+from streammetrics.tables.formats.columns import Block, Wanted
+from streammetrics.tables.formats.nested import as_lists, flattened, list_length
+from streammetrics.tables.options import Names, listed, naming_keywords
+from streammetrics.tables.parse.cells import Parsed
+from streammetrics.tables.parse.keys import Keys
+from streammetrics.tables.parse.parser import Fields, NumberReader, Parser
+from streammetrics.tables.plan import Plan
 
 # An object like the template, Segments of it, or a dict of those, as the arguments decide.
 Result = Any
+# It reads the wanted columns of each partition, has them counted there, and adds the counts up.
+Engine = Callable[[Wanted, Callable[[Table], Counts | None]], Counts | None]
+
+
+class _TypedParser(Parser):
+    """Labels and keys keep their types, and the template's own rules judge the rows."""
+
+    def __init__(self, plan: Plan, task: Task) -> None:
+        super().__init__(plan)
+        self._task, self.width = task, task.width
+
+    def read_scores(self, numbers: NumberReader, names: list[str], column: pa.Array) -> Parsed:
+        lists = None if self.plan.per_class or len(names) > 1 else as_lists(column)
+        if lists is None or list_length(lists) != 2:
+            return super().read_scores(numbers, names, column)
+        pairs = numbers(flattened(lists, 2)).reshape(-1, 2)  # (negative, positive)
+        ambiguity.check_second_column(pairs)
+        return Parsed(pairs[:, 1])
+
+    def read_label(self, column: pa.Array) -> Parsed:
+        alone = self.plan.per_class and len(self.plan.label) == 1
+        lists = as_lists(column) if alone else None
+        if lists is not None or (alone and self._task.by_entry):
+            return Parsed(self.matrix(column, lists, partial(as_array, argument="label")))
+        return Parsed(as_array(column, "label"))
+
+    def read_segments(self, numbers: NumberReader, name: str, column: pa.Array) -> Parsed:
+        return self.keys.setdefault(name, Keys(name, self.most_keys)).as_typed(column)
+
+    def mark_bad_rows(self, block: Block, fields: Fields) -> dict[int, str]:
+        return {}
+
+
+def _blank(plan: Plan, template: Mergeable) -> Counts:
+    cut, blank = (SEGMENTS, Segments(template, plan.max_segments)) if plan.by else (TOTAL, template)
+    return Counts({model: {cut: blank.empty()} for model in plan.models}, by=list(plan.by))
+
+
+def _count(plan: Plan, template: Mergeable, table: Table) -> Counts:
+    parser, counts = _TypedParser(plan, settings_of(template).task), _blank(plan, template)
+    for _, fields in Evaluator(plan, parser=parser).read([table], plan.everything):
+        keys = parser.segments(fields) if plan.by else None
+        try:
+            for model in plan.models:
+                update(counts.main(model), plan, model, fields, keys)
+        except ValueError as error:
+            raise ValueError(f"{table.name}: {error}") from None
+        check_room(counts, counts.cuts[0])
+    return counts
 
 
 def accumulated(
-    count: Callable[[Request], Counts],
+    engine: Engine,
     template: Mergeable,
     label: Names,
     score: Names | Mapping[str, Names],
@@ -44,8 +107,7 @@ def accumulated(
         classes = listed(task.columns)
         return classes if sorted(columns) == sorted(classes) else columns
 
-    request = Request(
-        template=template.empty(),
+    plan = Plan(
         label=in_order(listed(label)),
         models={name: in_order(columns) for name, columns in models.items()},
         per_class=bool(task.columns),
@@ -55,6 +117,7 @@ def accumulated(
         time=time,
     )
     with naming_keywords({"max_segments"}):
-        counts = count(request)
+        counts = engine(plan.everything, partial(_count, plan, template.empty()))
+        check_limits(counts := counts or _blank(plan, template), plan)
     found = dict(zip(named, map(counts.main, models), strict=True))
     return found if isinstance(score, Mapping) else found[""]

@@ -7,8 +7,8 @@ import numpy as np
 
 from streammetrics.runtime.aliases import Array
 from streammetrics.tables.counts import BUCKETS
-from streammetrics.tables.parsing import Fields, some_rows
-from streammetrics.tables.request import Request
+from streammetrics.tables.parse.parser import Fields, some_rows
+from streammetrics.tables.plan import Plan
 
 _GROUPS_AT_ONCE = 1 << 14
 
@@ -19,19 +19,21 @@ class Dealer:
     Each file counts from where its own first row says, so its rows get the same buckets in any run.
     """
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         self._next: int | None = None
 
     def dealt(self, fields: Fields) -> Fields:
         """Add the buckets of a file's next rows, if they are needed and there are no clusters."""
-        request = self._request
-        needed = len(request.models) > 1 or request.has_weights or request.per_class
-        if not needed or request.cluster or request.template is not None:
+        plan = self._plan
+        needed = len(plan.models) > 1 or plan.has_weights or plan.per_class
+        if not needed or plan.cluster or f"score {next(iter(plan.models))}" not in fields:
             return fields
-        scores = [fields[f"score {name}"] for name in request.models]
+        scores = [fields[f"score {name}"] for name in plan.models]
         if self._next is None:
-            self._next = zlib.crc32(np.array([each[0] for each in scores], float).tobytes())
+            # The numbers of predicted classes depend on the files before.
+            first_row = [] if plan.predicts_classes else [each[0] for each in scores]
+            self._next = zlib.crc32(np.array(first_row or len(scores[0]), float).tobytes())
         first, self._next = self._next, self._next + len(scores[0])
         return fields | {"bucket": _scattered(np.arange(first, self._next, dtype=np.uint64))}
 

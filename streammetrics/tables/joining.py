@@ -12,10 +12,10 @@ from pyarrow import parquet
 
 from streammetrics.runtime.aliases import Array
 from streammetrics.runtime.threads import usable_threads
-from streammetrics.tables.columns import Block, Wanted
 from streammetrics.tables.evaluating import Evaluator, Table
-from streammetrics.tables.keys import joined_ids
-from streammetrics.tables.parsing import Fields, some_rows
+from streammetrics.tables.formats.columns import Block, Wanted
+from streammetrics.tables.parse.keys import joined_ids
+from streammetrics.tables.parse.parser import Fields
 
 _MEMORY = "700MB"
 _ROWS_PER_PART = 7_000_000
@@ -34,7 +34,8 @@ class _Side:
 
     def fill(self, tables: Sequence[Table], wanted: Wanted, roles_had: Collection[str]) -> None:
         try:
-            self._evaluator.read(tables, wanted, self._take, roles_had)
+            for block, fields in self._evaluator.read(tables, wanted, roles_had):
+                self._take(block, fields)
         finally:
             if self._writer:
                 self._writer.close()
@@ -46,15 +47,16 @@ class _Side:
         bad = fields.pop("bad", False) | np.asarray(ids.is_null())
         if ids.null_count:
             row = block.row_number(int(np.asarray(ids.is_null()).argmax()))
-            self._evaluator.note_fault(f"row {row} has no id in {', '.join(map(repr, self._ids))}")
-        if f"score {next(iter(self._evaluator.request.models))}" in fields:
-            fields = self._evaluator.counter.dealer.dealt(fields)
+            names = ", ".join(map(repr, self._ids))
+            self._evaluator.note_fault(f"{self._evaluator.where}row {row} has no id in {names}")
         roles = {role: values.shape[1:] for role, values in fields.items()}
         if self._writer and roles != self.roles:
             odd = ", ".join(sorted(roles.keys() ^ self.roles.keys()))
-            raise ValueError(f"its columns are not those of the files before it ({odd})")
+            raise ValueError(f"the files of {self.path.stem} differ in their columns ({odd})")
+        if not self._evaluator.plan.predicts_classes:  # One block may have integers, the next not.
+            fields |= {k: v.astype(np.float64) for k, v in fields.items() if k.startswith("score ")}
         columns = [
-            column for values in fields.values() for column in _wide(values).reshape(len(ids), -1).T
+            column for values in fields.values() for column in values.reshape(len(ids), -1).T
         ]
         self.roles, self.columns = roles, [f"{self.path.stem}{i}" for i in range(len(columns))]
         self.rows, self.first_id = self.rows + len(ids), self.first_id or ids[0].as_py()
@@ -67,59 +69,56 @@ class _Side:
     def fields(self, batch: pa.RecordBatch) -> Fields:
         names, fields = iter(self.columns), {}
         for role, shape in self.roles.items():
-            columns = [
-                np.asarray(batch[next(names)].fill_null(0)) for _ in range(max(shape, default=1))
-            ]
+            columns = [_filled(batch[next(names)], role) for _ in range(max(shape, default=1))]
             fields[role] = np.column_stack(columns) if shape else columns[0].copy()
         return fields
 
 
-def _wide(values: Array) -> Array:
-    """Scores come as integers in one block and as floats in the next."""
-    return (
-        values.astype(np.float64)
-        if values.dtype.itemsize > 4 or values.dtype.kind != "i"
-        else values
-    )
+def _filled(column: pa.Array, role: str) -> Array:
+    """A prediction without a row of labels has no known segment, time or weight from there."""
+    unknown = np.nan if pa.types.is_floating(column.type) else -1 if role.startswith("by ") else 0
+    return np.asarray(column.fill_null(unknown))
 
 
 def count_joined(
     evaluator: Evaluator, predictions: Sequence[Table], labels: Sequence[Table]
 ) -> dict[str, int]:
     """Count each prediction with the label of its id, and return how the ids matched."""
-    request = evaluator.request
     with tempfile.TemporaryDirectory(prefix="streammetrics-") as folder:
-        own_ids, label_ids = map(list, zip(*request.ids, strict=True))
-        left = _Side(Path(folder, "predictions"), own_ids, evaluator)
-        left.fill(
-            predictions, request.wanted([*own_ids, *request.scores], request.details), ["label"]
-        )
-        right = _Side(Path(folder, "labels"), label_ids, evaluator)
-        had = [*left.roles, *(f"score {name}" for name in request.models)]
-        right.fill(
-            labels, request.wanted([*label_ids, *request.label, *_lacking(evaluator, left)]), had
-        )
-        settings = {
-            "memory_limit": _MEMORY,
-            "temp_directory": folder,
-            "threads": min(usable_threads(), _MOST_THREADS),
-            "preserve_insertion_order": False,
-        }
         try:
-            with duckdb.connect(config=settings) as engine:  # type: ignore[arg-type]
-                engine.execute("SET enable_progress_bar = false")
-                found: Counter[str] = Counter()
-                for _ in _each_part(engine, left, right):
-                    found.update(_joined(engine, evaluator, left, right))
-                if not found["matched"]:
-                    own, theirs = (f"{side.first_id!r:.60}" for side in (left, right))
-                    raise ValueError(
-                        f"no id is in both tables: the predictions have such as {own}, and the "
-                        f"labels {theirs}"
-                    )
-                return dict(found)
-        except duckdb.Error as error:
+            return _count_in(folder, evaluator, predictions, labels)
+        except (OSError, duckdb.Error) as error:  # Those of the inputs have become ValueErrors.
             raise OSError(f"cannot join in {folder} (TMPDIR chooses the place): {error}") from None
+
+
+def _count_in(
+    folder: str, evaluator: Evaluator, predictions: Sequence[Table], labels: Sequence[Table]
+) -> dict[str, int]:
+    plan = evaluator.plan
+    own_ids, label_ids = map(list, zip(*plan.ids, strict=True))
+    left = _Side(Path(folder, "predictions"), own_ids, evaluator)
+    left.fill(predictions, plan.wanted([*own_ids, *plan.scores], plan.details.values()), ["label"])
+    # What the predictions do not say about a row, the labels must.
+    lacking = [name for role, name in plan.details.items() if role not in left.roles]
+    right = _Side(Path(folder, "labels"), label_ids, evaluator)
+    right.fill(labels, plan.wanted([*label_ids, *plan.label, *lacking]), left.roles)
+    settings = {
+        "memory_limit": _MEMORY,
+        "temp_directory": folder,
+        "threads": min(usable_threads(), _MOST_THREADS),
+        "preserve_insertion_order": False,
+    }
+    with duckdb.connect(config=settings) as engine:  # type: ignore[arg-type]
+        engine.execute("SET enable_progress_bar = false")
+        found: Counter[str] = Counter()
+        for _ in _each_part(engine, left, right):
+            found.update(_joined(engine, evaluator, left, right))
+    if not found.pop("in both"):
+        own, theirs = (f"{side.first_id!r:.60}" for side in (left, right))
+        raise ValueError(
+            f"no id is in both tables: the predictions have such as {own}, and the labels {theirs}"
+        )
+    return dict(found)
 
 
 def _each_part(engine: duckdb.DuckDBPyConnection, *sides: _Side) -> Iterator[None]:
@@ -140,18 +139,12 @@ def _each_part(engine: duckdb.DuckDBPyConnection, *sides: _Side) -> Iterator[Non
         yield
 
 
-def _lacking(evaluator: Evaluator, left: _Side) -> list[str]:
-    """What the predictions do not say about a row, the labels must."""
-    request = evaluator.request
-    roles = {"weight": request.weight, "time": request.time, "bucket": request.cluster}
-    roles |= {f"by {name}": name for name in request.by}
-    return [name for role, name in roles.items() if name and role not in left.roles]
-
-
 def _default(evaluator: Evaluator, right: _Side) -> int | None:
-    if evaluator.request.default_label is None:
+    if evaluator.plan.default_label is None:
         return None
-    if others := [role.removeprefix("by ") for role in right.roles if role != "label"]:
+    if others := [
+        role.removeprefix("by ").removeprefix("slice ") for role in right.roles if role != "label"
+    ]:
         raise ValueError(
             f"with --default-label, the column for {others[0]!r} must be among the predictions, "
             "since some rows have no row of labels"
@@ -183,24 +176,25 @@ def _joined(
             p.bad OR coalesce(l.bad OR differs, false) AS bad
         FROM predictions p LEFT JOIN {table} l ON p.id = l.id
     """
-    matched = unmatched = 0
+    in_both = matched = unmatched = 0
     for batch in pa.RecordBatchReader.from_stream(engine.sql(query)):
         fields = left.fields(batch) | right.fields(batch)
         has_label, bad = np.asarray(batch["matched"]), np.asarray(batch["bad"])
         for id in batch["differing"].drop_null()[:1].to_pylist():
             evaluator.note_fault(f"the id {id!r:.80} has several rows of labels, which differ")
-        matched += int(np.count_nonzero(has_label))
-        unmatched += int(np.count_nonzero(~has_label & ~bad))
-        fields |= {"bad": bad} if bad.any() else {}
+        due = ~(fields["time"] > evaluator.plan.until) if "time" in fields else True
+        in_both += int(np.count_nonzero(has_label))
+        matched += int(np.count_nonzero(has_label & due))
+        unmatched += int(np.count_nonzero(~has_label & ~bad & due))
         if default is not None:
             fields["label"][~has_label] = default
-        elif not has_label.all():
-            fields = some_rows(fields, has_label | bad)
-        evaluator.counter.count(fields)
+        marks = {"bad": bad, "unlabelled" if default is None else "defaulted": ~has_label}
+        evaluator.counter.count(fields | marks)
     distinct = "SELECT count(DISTINCT id) FROM predictions SEMI JOIN labels USING (id)"
-    used = number(distinct) if repeats["repeated_predictions"] else matched
+    used = number(distinct) if repeats["repeated_predictions"] else in_both
     unlabelled = "unmatched_predictions" if default is None else "defaulted"
     return {
+        "in both": in_both,
         "matched": matched,
         unlabelled: unmatched,
         "unmatched_labels": ids["labels"] - used,

@@ -1,11 +1,32 @@
 // What leads a page: the verdict, the headline figures, and what to know before trusting them.
 
 import { h } from "dom";
-import { dot, figure, fixed, follows, leading, shown, text } from "figures";
+import {
+  classCounts,
+  classRate,
+  dot,
+  figure,
+  fixed,
+  follows,
+  fullTitle,
+  leading,
+  shown,
+  text,
+} from "figures";
 import * as format from "format";
-import { change, chosen, currentModel, data, seriesOf, several, titleOf } from "state";
+import {
+  change,
+  chosen,
+  currentModel,
+  data,
+  linkTo,
+  seriesOf,
+  several,
+  titleOf,
+  view,
+} from "state";
 
-const MOST_MISSES = 5;
+const [FIRST_MISSES, FIRST_LOOKS] = [3, 5];
 
 /** A difference and its interval against zero. */
 function whisker({ difference, low, high, verdict }) {
@@ -45,24 +66,72 @@ function verdict({ sentence, of, method, lines }) {
   );
 }
 
+/** The first few of some lines, and the others a click away. */
+function firstFew(lines, most) {
+  return [
+    h("ul.lines", null, lines.slice(0, most)),
+    lines.length > most &&
+      h(
+        "details",
+        { open: view.printing },
+        h("summary", null, `${format.count(lines.length - most)} more`),
+        h("ul.lines", null, lines.slice(most)),
+      ),
+  ];
+}
+
 function gate(requirements) {
   const missed = requirements.filter(({ misses }) => misses.length);
-  const heading = missed.length
-    ? `${missed.length} of ${format.counted(requirements.length, "requirement")} missed`
-    : "Every requirement is met";
-  const misses = missed.flatMap((each) => each.misses);
+  const listed = ({ misses }) =>
+    firstFew(
+      misses.map((miss) => h("li", null, miss)),
+      FIRST_MISSES,
+    );
   return h(
     "div.notice",
     { id: "requirements", class: missed.length ? "worse" : "better" },
     h(
       "p",
       null,
-      h("b", null, `${heading}: `),
-      (missed.length ? missed : requirements).map(({ test }) => test).join(", "),
+      h("b", null, data.gate),
+      " ",
+      !missed.length && requirements.map(({ test }) => test).join(", "),
     ),
-    misses.slice(0, MOST_MISSES).map((miss) => h("p.quiet", null, miss)),
-    misses.length > MOST_MISSES &&
-      h("p.quiet", null, `and ${format.count(misses.length - MOST_MISSES)} more`),
+    missed.map(listed),
+  );
+}
+
+/** A link that makes some choices, and goes to a section. */
+function link(id, choices, ...children) {
+  const onclick = (event) => {
+    event.preventDefault();
+    change(choices);
+    document.getElementById(id)?.scrollIntoView({ behavior: "smooth" });
+  };
+  return h("a", { href: linkTo({ ...view, ...choices }), onclick }, ...children);
+}
+
+function looks() {
+  // The weakest segment has a line of its own.
+  const listed = data.looks.filter(({ verdict, is_slice }) => is_slice || verdict !== "weak");
+  const line = ({ text: sentence, model, segment, verdict, is_slice }) => {
+    const overTime = ["fell", "drifted"].includes(verdict);
+    const id = is_slice
+      ? "slices"
+      : overTime
+        ? "history"
+        : segment === null
+          ? "periods"
+          : "segments";
+    const choices = is_slice ? {} : { model: model || view.model, segment };
+    return h("li", null, sentence, " ", link(id, choices, "Show"));
+  };
+  if (!listed.length) return data.calm && h("p.quiet", { id: "looks" }, data.calm);
+  return h(
+    "div.card",
+    { id: "looks" },
+    h("h3", null, "Needs a look"),
+    firstFew(listed.map(line), FIRST_LOOKS),
   );
 }
 
@@ -84,10 +153,6 @@ function basis(model, key) {
 }
 
 function tile(key, models) {
-  const [{ classes, threshold }] = models;
-  const cut = format.known(threshold) && classes && ["f1", "accuracy"].includes(key);
-  // The accuracy of labels is the mean of each one's, not the share of rows with all of them right.
-  const averaged = cut || (classes && ["f1", "roc_auc", "average_precision"].includes(key));
   const line = (model) =>
     h(
       "div.reading",
@@ -99,7 +164,7 @@ function tile(key, models) {
   return h(
     "div.card.tile",
     { "data-key": key },
-    h("h3", null, titleOf(key), averaged && ", macro", cut && `, at ${format.score(threshold)}`),
+    h("h3", null, fullTitle(models[0], key)),
     models.map(line),
   );
 }
@@ -118,30 +183,52 @@ function tiles() {
 }
 
 /** The one that is most surely low, so that a tiny group's chance result does not lead. */
-function weakest(rows, key, noun, pick) {
+function weakestSegment(model) {
+  const [key] = leading(model);
   const top = (row) => {
     const { value, interval, wide } = fixed(row, key);
     return Math.max(interval?.[1] ?? value, wide?.[1] ?? 0);
   };
-  const rated = (rows ?? []).filter(
-    (row) => format.known(row[key]) && (row.count || row.positives),
+  const row = least(
+    model.segments?.filter((each) => format.known(each[key])),
+    top,
   );
-  if (rated.length < 2) return null;
-  const row = rated.reduce((a, b) => (top(b) < top(a) ? b : a));
-  const { threshold } = currentModel();
-  const cut = key === "f1" && format.known(threshold) ? ` at ${format.score(threshold)}` : "";
+  return (
+    row &&
+    weakest(
+      "segment",
+      link("segments", {}, row.name),
+      row,
+      `${titleOf(key)} ${text(fixed(row, key))}`,
+    )
+  );
+}
+
+/** As the table has it, where each label is at its own threshold. */
+function weakestClass(model) {
+  const f1 = (row) => classRate(model, row, "f1").value;
+  const row = least(
+    model.classes?.filter((each) => each.positives && format.known(f1(each))),
+    f1,
+  );
+  if (!row) return null;
+  const at = model.matrix
+    ? ""
+    : ` at ${format.score(classCounts(model, row)?.threshold ?? row.threshold ?? model.threshold)}`;
+  return weakest(
+    nounsOf(model)[0],
+    link("classes", { column: row.name }, row.name),
+    row,
+    `F1 ${format.number(f1(row))}${at}`,
+  );
+}
+
+const least = (rows, of) => rows?.length > 1 && rows.reduce((a, b) => (of(b) < of(a) ? b : a));
+
+function weakest(noun, name, row, figureText) {
   const size = "positives" in row ? `, from ${format.counted(row.positives, "positive")}` : "";
-  return h(
-    "li",
-    null,
-    `Weakest ${noun}${several() ? ` of ${currentModel().name}` : ""}: `,
-    h(
-      "a",
-      { href: `#${noun === "segment" ? "segments" : "classes"}`, onclick: () => pick?.(row) },
-      row.name,
-    ),
-    `, with ${titleOf(key)} ${text(fixed(row, key))}${cut}${size}.`,
-  );
+  const whose = several() ? ` of ${currentModel().name}` : "";
+  return h("li", null, `Weakest ${noun}${whose}: `, name, `, with ${figureText}${size}.`);
 }
 
 /** How much data there is, and whether its figures are exact. */
@@ -181,15 +268,13 @@ function weighting({ weighted, why_no_sample: why, count }) {
 
 export function answer({ weakest: pointsOut = true } = {}) {
   const model = currentModel();
-  const lows = [
-    weakest(model.segments, leading(model)[0], "segment"),
-    weakest(model.classes, "f1", nounsOf(model)[0], ({ name }) => change({ column: name })),
-  ];
+  const lows = [weakestSegment(model), weakestClass(model)];
   return h(
     "div",
     { id: "answer" },
-    data.verdicts.map(verdict),
     data.requirements.length > 0 && gate(data.requirements),
+    data.verdicts.map(verdict),
+    looks(),
     tiles(),
     weighting(model),
     pointsOut && lows.some(Boolean) && h("ul.weakest", null, lows),

@@ -81,15 +81,17 @@ function draw(node) {
       dragmode: node.tool ?? (touch.matches ? false : "zoom"),
       xaxis: axisOf(x, node.zoom.xaxis, width),
       yaxis: axisOf(y, node.zoom.yaxis, height * 1.3),
-      shapes: shapes.map(({ at, ...shape }) => ({
-        type: "line",
-        x0: across(at),
-        x1: across(at),
-        yref: "paper",
-        y0: 0,
-        y1: 1,
-        ...shape,
-      })),
+      shapes: shapes
+        .filter(({ at }) => Number.isFinite(across(at)))
+        .map(({ at, ...shape }) => ({
+          type: "line",
+          x0: across(at),
+          x1: across(at),
+          yref: "paper",
+          y0: 0,
+          y1: 1,
+          ...shape,
+        })),
     },
     CONFIG,
   );

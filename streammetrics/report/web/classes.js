@@ -3,10 +3,9 @@
 import { nounsOf } from "answer";
 import { chart, colour, literal } from "chart";
 import { h, section } from "dom";
-import { covered, fixed, rate } from "figures";
+import { classCounts, classRate, covered, fixed } from "figures";
 import * as format from "format";
-import { rates } from "rates";
-import { change, chosen, currentModel, seriesOf, several, titleOf, view } from "state";
+import { change, currentModel, seriesOf, several, titleOf, view } from "state";
 import { countColumn, figureColumn, nameColumn, table } from "table";
 
 const LEGIBLE_CELL = 24;
@@ -74,7 +73,7 @@ function matrix(model) {
       title,
       plotly: {
         tickvals: [...texts.keys()],
-        ticktext: texts.map((text) => literal(format.clipped(text, letters))),
+        ticktext: format.distinct(texts, letters).map(literal),
         showgrid: false,
         showline: false,
         ...more,
@@ -132,18 +131,14 @@ function matrix(model) {
   });
 }
 
+function showClass({ name }) {
+  change({ column: name });
+  document.getElementById("mistakes")?.scrollIntoView({ block: "nearest", behavior: "instant" });
+}
+
 function columnsOf(model, isCurrent) {
-  // A label's rates are at its own threshold; a class's go by each row's top score.
-  const counts = (row) => {
-    if (model.matrix) return rates(row);
-    const series = model.byPosition.get(row.position);
-    return series && chosen(series);
-  };
-  const rated = (key) =>
-    figureColumn(titleOf(key), (row) => {
-      const found = counts(row);
-      return found ? rate(model, found, key) : fixed(row, key);
-    });
+  const counts = (row) => classCounts(model, row);
+  const rated = (key) => figureColumn(titleOf(key), (row) => classRate(model, row, key));
   const partner = ({ taken_for: [pair], positives }) =>
     pair && [model.classes[pair[0]].name, pair[1] / positives];
   const last = model.matrix
@@ -165,7 +160,7 @@ function columnsOf(model, isCurrent) {
         cell: (row) => format.score(counts(row)?.threshold ?? model.threshold),
       };
   return [
-    nameColumn(model.matrix ? "Class" : "Label", ({ name }) => change({ column: name }), isCurrent),
+    nameColumn(model.matrix ? "Class" : "Label", showClass, isCurrent),
     countColumn("Positives", "positives"),
     ...["f1", "precision", "recall"].map(rated),
     ...["roc_auc", "average_precision"]
@@ -178,7 +173,7 @@ function columnsOf(model, isCurrent) {
 export function classSection() {
   const model = currentModel();
   if (!model.classes || !model.count) return null;
-  const rows = model.classes.map((row, position) => ({ ...row, position }));
+  const rows = model.classes;
   const drawn = seriesOf(model);
   const weakest = () =>
     rows.filter((row) => row.positives).toSorted((a, b) => a.f1 - b.f1)[0] ?? rows[0];
@@ -197,6 +192,7 @@ export function classSection() {
       rows,
       nouns,
       sort: "F1",
+      last: (row) => !row.positives,
       note,
     }),
     model.matrix && detail(model, current),

@@ -2,8 +2,10 @@
 
 import { h } from "dom";
 import * as format from "format";
-import { formula, wilson } from "rates";
-import { chosen, data, seriesOf } from "state";
+import { formula, rates, shareInterval } from "rates";
+import { chosen, data, seriesOf, titleOf } from "state";
+
+const FEW_ROWS = 100;
 
 /** As it was found, whatever the page's threshold. */
 export function fixed(row, key) {
@@ -20,15 +22,38 @@ export function fixed(row, key) {
 export function rate(model, counts, key, row = model.classes ? {} : model) {
   const value = counts ? formula(key)(counts) : NaN;
   const found = Math.abs(value - row[key]) < 1e-12 && fixed(row, key).interval;
-  // Resampling cannot move a rate at a threshold beyond every score, which is no certainty.
-  if (found && found[0] < found[1]) return { value, interval: found };
-  return { value, interval: counts && model.sample ? wilson(key, counts) : null };
+  // Sorting a table, or drawing many periods, needs the values alone.
+  return {
+    value,
+    get interval() {
+      return found || (counts && model.sample ? shareInterval(key, counts) : null);
+    },
+  };
+}
+
+/** A label's counts are at its own threshold; a class's go by each row's top score. */
+export function classCounts(model, row) {
+  if (model.matrix) return rates(row);
+  const series = model.byPosition.get(row.position);
+  return series && chosen(series);
+}
+
+export function classRate(model, row, key) {
+  const counts = classCounts(model, row);
+  return counts ? rate(model, counts, key) : fixed(row, key);
+}
+
+/** A test for the rows that are so much smaller than the others that they are mostly noise. */
+export function smallAmong(rows) {
+  const counts = rows.map((row) => row.count).sort((a, b) => a - b);
+  const least = Math.min(FEW_ROWS, counts[counts.length >> 1] / 3);
+  return (row) => row.count < least;
 }
 
 /** A rate of a segment or period at the threshold of a series. */
 export function following(series, row, key) {
   const counts = series.sliceAt(row.slice, chosen(series).stop);
-  return { ...rate(series.model, counts, key, row), rough: row.rough };
+  return Object.assign(rate(series.model, counts, key, row), { rough: row.rough });
 }
 
 export const follows = (model, key) => model.kind === "binary" && Boolean(formula(key));
@@ -64,6 +89,17 @@ export function leading(model) {
     }[model.kind] ?? [];
   const keys = [...new Set([...usual, ...(model.metrics ?? [])])];
   return keys.filter((key) => key in model || follows(model, key));
+}
+
+/** A read-out's title, which for labels says how they are averaged and where they are read. */
+export function fullTitle(model, key) {
+  const cut = model.kind === "multilabel" && Boolean(formula(key));
+  // The accuracy of labels is the mean of each one's, not the share of rows with all of them right.
+  const averaged = cut || (model.classes && ["f1", "roc_auc", "average_precision"].includes(key));
+  const at = format.known(model.threshold)
+    ? format.score(model.threshold)
+    : "each label's threshold";
+  return `${titleOf(key)}${averaged ? ", macro" : ""}${cut ? `, at ${at}` : ""}`;
 }
 
 /** On the live page, the time that a model's figures cover. */

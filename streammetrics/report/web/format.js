@@ -1,4 +1,7 @@
-// Numbers and times as text. Times are UTC.
+// Numbers and times as text. Times come as the clocks of `zone` show them.
+
+export let zone = "UTC";
+export const setZone = (name) => (zone = name);
 
 export const NONE = "–";
 export const known = (value) => typeof value === "number" && !Number.isNaN(value);
@@ -57,8 +60,8 @@ export function span([from, to]) {
   const step = [86400, 60].find((unit) => from % unit === 0 && to % unit === 0) ?? 1;
   if (step === 86400) to -= step; // Days are named by the last one that is included.
   const [start, end] = [moment(from, step), moment(to, step)];
-  if (start === end) return `${start} UTC`;
-  return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} UTC`;
+  if (start === end) return `${start} ${zone}`;
+  return `${start} to ${start.slice(0, 10) === end.slice(0, 10) ? end.slice(11) : end} ${zone}`;
 }
 
 export function duration(seconds) {
@@ -77,5 +80,21 @@ export const clipped = (text, most) => {
   const letters = [...text];
   return letters.length <= most ? text : `${letters.slice(0, most - 1).join("")}…`;
 };
+
+/** Clipped so that no two read the same: names that start alike keep where they part. */
+export function distinct(names, most) {
+  const short = names.map((name) => clipped(name, most));
+  const parted = names.map((name, i) => {
+    const alike = names.filter((other, j) => j !== i && short[j] === short[i]);
+    const letters = [...name];
+    const shared = (other) => [...other, null].findIndex((letter, at) => letter !== letters[at]);
+    const from = Math.min(Math.max(...alike.map(shared)) - 1, letters.length - most + 1);
+    return from > 0 ? clipped(`…${letters.slice(from).join("")}`, most) : short[i];
+  });
+  const repeats = (text, i) => parted.some((other, j) => j !== i && other === text);
+  return parted.map((text, i) => (repeats(text, i) ? `${i + 1} ${clipped(text, most - 2)}` : text));
+}
+
+export const signed = (value) => `${value > 0 ? "+" : ""}${number(value)}`;
 
 export const pValue = (value) => (known(value) && value < 1e-6 ? "below 1e-6" : number(value));

@@ -2,7 +2,7 @@
 
 import { chart, colour, line, swatch } from "chart";
 import { choice, h, section } from "dom";
-import { figure, follows, leading, text } from "figures";
+import { figure, follows, leading, smallAmong, text } from "figures";
 import * as format from "format";
 import { legend } from "marks";
 import { periodTable } from "slices";
@@ -74,6 +74,21 @@ function band(rows, name, figureOf) {
   return { x, y, mode: "none", fill: "toself", fillcolor: `${colour(name)}24` };
 }
 
+function solid(rows) {
+  const isSmall = smallAmong(rows);
+  return rows.filter((row) => !isSmall(row));
+}
+
+function rangeOf(figures) {
+  const all = figures
+    .flatMap(({ value, interval, wide }) => [value, ...(interval ?? []), ...(wide ?? [])])
+    .filter(Number.isFinite);
+  if (!all.length) return undefined;
+  const [low, high] = [Math.min(...all), Math.max(...all)];
+  const margin = 0.06 * (high - low) || 0.05;
+  return [low - margin, high + margin];
+}
+
 function metricChart(models, segment, key, frame) {
   const figureOf = (model) => (row) => figure(model, row, key);
   const at = (i) => {
@@ -101,7 +116,11 @@ function metricChart(models, segment, key, frame) {
       ...frame,
       about: [frame.about, key],
       height: 250,
-      y: {},
+      y: {
+        range: rangeOf(
+          shown.flatMap((model) => solid(periodsOf(model, segment)).map(figureOf(model))),
+        ),
+      },
       traces: [
         ...shown.map((model) => band(periodsOf(model, segment), model.colour, figureOf(model))),
         ...shown.map(courseOf),
@@ -160,7 +179,7 @@ function driftChart(model, segment, whose, frame) {
         marker: { color: colour("--bad"), size: 8 },
         tip: (i) => tip(drifted[i]),
       };
-      const top = Math.max(0.25, ...listed.map((row) => row.psi ?? 0));
+      const top = Math.max(0.25, ...[...solid(listed), ...drifted].map((row) => row.psi ?? 0));
       return {
         ...frame,
         height: 180,
@@ -189,16 +208,21 @@ export function periodSection({ newestFirst = false } = {}) {
   );
 }
 
-export function historySection() {
-  const model = currentModel();
-  if (!model.periods?.length && !model.drifts) return null;
-  const [segments, segment] = [segmentsOf(model), chosenSegment(model)?.key ?? null];
+/** Those to choose from, and the chosen one. */
+export function metricsOverTime(model) {
   const more =
     model.kind === "binary"
       ? ["f1", "accuracy", "fpr", "flagged", "prevalence"]
       : ["precision", "recall"];
   const keys = leading(model).length ? [...new Set([...leading(model), ...more])] : [];
-  const key = keys.includes(view.metric) ? view.metric : keys[0];
+  return { keys, key: keys.includes(view.metric) ? view.metric : keys[0] };
+}
+
+export function historySection() {
+  const model = currentModel();
+  if (!model.periods?.length && !model.drifts) return null;
+  const [segments, segment] = [segmentsOf(model), chosenSegment(model)?.key ?? null];
+  const { keys, key } = metricsOverTime(model);
   const models = data.models.filter((each) => each.periods?.length && each.kind === model.kind);
   const whose = several() ? `: ${model.name}` : "";
   // Live models may have stopped at very different times, so there the chosen one sets the axis.
@@ -240,7 +264,8 @@ export function historySection() {
         "p.quiet",
         null,
         joined,
-        "Times are UTC.",
+        `Times are in ${format.zone}.`,
+        rows.some(smallAmong(rows)) && " Periods with few rows set no axis.",
         key && model.sample && " A band is the 95% interval.",
       ),
     ),

@@ -53,7 +53,9 @@ export function mark(series, x, y, name = series.model.colour) {
   const { stop, threshold } = chosen(series);
   const marker = { color: colour(name), size: 11, line: { color: colour("--card"), width: 2 } };
   const tip = () => tipAt(series, stop, threshold);
-  return { x: [x], y: [y], mode: "markers", marker, meta: "mark", cliponaxis: false, tip };
+  // Where nothing is flagged there is no precision, and no threshold on the axis.
+  const at = Number.isFinite(x + y) ? { x: [x], y: [y] } : { x: [], y: [] };
+  return { ...at, mode: "markers", marker, meta: "mark", cliponaxis: false, tip };
 }
 
 export const rateAxis = (title, log, least) =>

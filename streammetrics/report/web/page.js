@@ -2,13 +2,30 @@
 
 import { drawCharts } from "chart";
 import { h, patch } from "dom";
-import { change, onChange, view } from "state";
+import { change, LINKED, linkTo, onChange, view } from "state";
 import { panel } from "threshold";
 
 /** The sections, with the threshold panel beside them. */
 export function desk(...sections) {
   const aside = panel();
   return h("div.desk", { class: !aside && "alone" }, aside, h("div.sections", null, sections));
+}
+
+function fromAddress() {
+  const given = new URLSearchParams(location.hash.slice(1));
+  return Object.fromEntries(LINKED.map((key) => [key, given.get(key)]));
+}
+
+function keepInAddress() {
+  const hash = linkTo(view);
+  // A page in a notebook's frame has no address of its own.
+  if (
+    hash !== (location.hash || "#") &&
+    location.protocol !== "about:" &&
+    location.protocol !== "data:"
+  ) {
+    history.replaceState(null, "", hash);
+  }
 }
 
 function printing(now) {
@@ -19,8 +36,12 @@ function printing(now) {
 
 export function start(describe) {
   const root = document.getElementById("page");
-  onChange(() => patch(root, describe()));
-  change({ width: root.clientWidth });
+  onChange(() => {
+    patch(root, describe());
+    keepInAddress();
+  });
+  change({ width: root.clientWidth, ...fromAddress() });
+  addEventListener("hashchange", () => change(fromAddress()));
   addEventListener("beforeprint", () => printing(true));
   addEventListener("afterprint", () => printing(false));
   matchMedia("(prefers-color-scheme: dark)").onchange = () => view.printing || change();

@@ -1,6 +1,6 @@
 // The rates that follow from four counts, as the library defines them.
 
-const Z = 1.959963984540054;
+const ENOUGH_FOR_JEFFREYS = 40;
 
 export function rates({ tp, fp, fn, tn }) {
   const all = tp + fp + fn + tn;
@@ -19,11 +19,30 @@ export function rates({ tp, fp, fn, tn }) {
   };
 }
 
-/** Wilson's 95% interval for a rate that is a share of rows. */
-export function wilson(name, { tp, fp, fn, tn }) {
+// As `of_share` in readouts/intervals.py: the density of the log odds is summed over these.
+const DEVIATIONS = Array.from({ length: 801 }, (_, i) => Math.sinh(i / 100 - 4));
+
+function betaQuantile(a, b, share) {
+  if (a > b) return 1 - betaQuantile(b, a, 1 - share);
+  const shifts = DEVIATIONS.map((each) => each * Math.min(Math.sqrt(1 / a + 1 / b), 25));
+  const density = shifts.map((x) =>
+    Math.exp(a * x - (a + b) * Math.log1p((a / (a + b)) * Math.expm1(x))),
+  );
+  let sum = 0;
+  const mass = shifts.map(
+    (x, i) => (sum += i && (density[i] + density[i - 1]) * (x - shifts[i - 1])),
+  );
+  const at = mass.findIndex((each) => each >= share * sum);
+  const way = (share * sum - mass[at - 1]) / (mass[at] - mass[at - 1]);
+  const odds = (a / b) * Math.exp(shifts[at - 1] + way * (shifts[at] - shifts[at - 1]));
+  return odds / (1 + odds);
+}
+
+/** The library's 95% interval for a share of rows, at a threshold that the reader has moved. */
+export function shareInterval(name, { tp, fp, fn, tn }) {
   if (name === "f1") {
     // F1 rises with the share of hits among the rows that are flagged or positive.
-    const ends = wilson("precision", { tp, fp: fp + fn });
+    const ends = shareInterval("precision", { tp, fp: fp + fn });
     return ends && ends.map((share) => (2 * share) / (1 + share));
   }
   const [hits, misses] = {
@@ -33,11 +52,12 @@ export function wilson(name, { tp, fp, fn, tn }) {
     accuracy: [tp + tn, fp + fn],
     flagged: [tp + fp, fn + tn],
   }[name] ?? [0, 0];
-  const rows = hits + misses;
-  if (!rows) return null;
-  const margin = Z * Math.sqrt((hits * misses) / rows + Z ** 2 / 4);
-  const end = (side) => (hits + Z ** 2 / 2 + side * margin) / (rows + Z ** 2);
-  return [hits ? end(-1) : 0, misses ? end(1) : 1];
+  if (!(hits + misses)) return null;
+  const less = Math.min(hits, misses) < ENOUGH_FOR_JEFFREYS ? 0 : 0.5;
+  return [
+    hits ? betaQuantile(hits + less, misses + 1 - less, 0.025) : 0,
+    misses ? betaQuantile(hits + 1 - less, misses + less, 0.975) : 1,
+  ];
 }
 
 // Those that a page shows only when they are asked for, from what `rates` returns.

@@ -1,6 +1,7 @@
 // The report: its data is in the file.
 
 import { answer, facts } from "answer";
+import { gapSection, gridSection, sliceSection } from "breakdown";
 import { classSection } from "classes";
 import { curveSection } from "curves";
 import { detailSection } from "details";
@@ -8,7 +9,7 @@ import { h } from "dom";
 import { historySection, periodSection } from "history";
 import { desk, start } from "page";
 import { segmentSection } from "slices";
-import { currentModel, data, load } from "state";
+import { currentModel, data, load, view } from "state";
 
 const MOST_SOURCES = 10;
 
@@ -34,11 +35,15 @@ start(() => [
   sources(data),
   answer(),
   desk(
+    sliceSection(),
     classSection(),
     curveSection(),
     segmentSection(),
+    gapSection(),
+    gridSection(),
     historySection(),
     periodSection(),
     detailSection(),
   ),
 ]);
+if (view.segment !== null) document.getElementById("history")?.scrollIntoView();

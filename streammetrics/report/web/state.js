@@ -1,5 +1,6 @@
 // The data, and what the reader has chosen. Choices go by name, so they outlive a refresh.
 
+import { setZone } from "format";
 import { Series } from "series";
 
 export const view = {
@@ -7,14 +8,23 @@ export const view = {
   column: null,
   hidden: new Set(),
   thresholds: new Map(),
-  target: { rate: "precision", text: "0.9", said: "" },
+  target: { rate: "precision", text: "0.9", said: "", about: null },
   log: null,
   tables: new Map(),
   metric: null,
   segment: null,
+  compared: null,
   width: 0,
   printing: false,
 };
+
+/** The choices that the page's address keeps. */
+export const LINKED = ["model", "segment", "metric", "compared"];
+
+export function linkTo(choices) {
+  const made = LINKED.filter((key) => (choices[key] ?? null) !== null);
+  return `#${new URLSearchParams(made.map((key) => [key, choices[key]]))}`;
+}
 
 export let data = null;
 let draw = () => {};
@@ -32,9 +42,11 @@ export function load(shipped) {
   shipped.models.forEach((model, position) => {
     model.colour = `--model-${position % 8}`;
     model.series = model.series.map((each) => new Series(each, model));
+    model.classes?.forEach((row, place) => (row.position = place));
     model.histories = new Map(model.histories);
     model.byPosition = new Map(model.series.map((each) => [each.position, each]));
   });
+  setZone(shipped.models[0]?.timezone ?? "UTC");
   data = shipped;
 }
 
@@ -51,13 +63,15 @@ export function currentModel() {
 export function seriesOf(model) {
   const { series, classes } = currentModel();
   if (view.column === null && classes) {
-    const weakness = ({ position }) => (classes[position].positives ? classes[position].f1 : 2);
+    const opening = (row) => (currentModel().matrix ? row : (row.best ?? row)).f1;
+    const weakness = ({ position }) =>
+      classes[position].positives ? opening(classes[position]) : 2;
     view.column = series.toSorted((a, b) => weakness(a) - weakness(b))[0]?.name ?? null;
   }
   return model.series.find(({ name }) => name === view.column) ?? model.series[0];
 }
 
-const keyOf = (series) => JSON.stringify([series.model.name, series.name]);
+export const keyOf = (series) => JSON.stringify([series.model.name, series.name]);
 
 /** The threshold of a series, its stop, and the counts and rates there. */
 export function chosen(series) {
@@ -71,5 +85,5 @@ export const isMoved = (series) => view.thresholds.has(keyOf(series));
 export function choose(series, threshold, said = "") {
   if (threshold === undefined) view.thresholds.delete(keyOf(series));
   else view.thresholds.set(keyOf(series), threshold);
-  change({ model: series.model.name, target: { ...view.target, said } });
+  change({ model: series.model.name, target: { ...view.target, said, about: keyOf(series) } });
 }

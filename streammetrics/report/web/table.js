@@ -39,6 +39,8 @@ export function nameColumn(title, pick, isCurrent = () => false) {
   return { title, value: (row) => row.name, cell: (row) => (pick ? button(row) : row.name) };
 }
 
+const idOf = ({ id, title }) => id ?? title;
+
 /** Undefined values come last either way. Names that are numbers sort as numbers. */
 function sorted(rows, { value }, way) {
   const isNumber = (key) => typeof key === "number" || (key.trim?.() && !Number.isNaN(Number(key)));
@@ -87,15 +89,20 @@ export function grid(columns, rows, heading = plainHeading) {
   );
 }
 
-/** `sort` is the title of the column to start by, and `way` is -1 for its largest first. */
-export function table(id, { columns, rows, nouns, sort, way = 1, note }) {
+/**
+ * `sort` is the title or `id` of the column to start by, and `way` is -1 for its largest first.
+ * Rows that pass the test `last` say little, and follow the others until the reader sorts.
+ */
+export function table(id, { columns, rows, nouns, sort, way = 1, note, last }) {
   if (!view.tables.has(id)) view.tables.set(id, { sort, way, text: "", least: "", more: 0 });
   const choices = view.tables.get(id);
   const set = (changes) => {
     Object.assign(choices, changes);
     change();
   };
-  const by = columns.find(({ title }) => title === choices.sort) ?? columns[0];
+  const by =
+    [choices.sort, sort].map((name) => columns.find((c) => idOf(c) === name)).find(Boolean) ??
+    columns[0];
   const sizeKey = rows.some((row) => "count" in row) ? "count" : "positives";
   const matching = rows.filter(
     (row) =>
@@ -103,13 +110,14 @@ export function table(id, { columns, rows, nouns, sort, way = 1, note }) {
       row[sizeKey] >= Number(choices.least),
   );
   const first = view.width < PHONE_WIDTH ? FIRST_CARDS : FIRST_ROWS;
-  const listed = sorted(matching, by, choices.way).slice(
-    0,
-    view.printing ? MOST_PRINTED : first + choices.more,
-  );
+  const late = (row) => Number(!choices.sorted && Boolean(last?.(row)));
+  const listed = sorted(matching, by, choices.way)
+    .sort((a, b) => late(a) - late(b))
+    .slice(0, view.printing ? MOST_PRINTED : first + choices.more);
   const heading = (column) => {
     const order = column === by && (choices.way > 0 ? "ascending" : "descending");
-    const onclick = () => set({ sort: column.title, way: column === by ? -choices.way : 1 });
+    const onclick = () =>
+      set({ sorted: true, sort: idOf(column), way: column === by ? -choices.way : 1 });
     const props = { scope: "col", "aria-sort": order, class: headingClass(column) };
     return h("th", props, h("button.sort", { onclick }, column.title));
   };

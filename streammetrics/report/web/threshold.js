@@ -12,6 +12,7 @@ import {
   currentModel,
   data,
   isMoved,
+  keyOf,
   seriesOf,
   several,
   titleOf,
@@ -36,18 +37,18 @@ function parsed(text) {
   return plain.endsWith("%") ? Number(`${plain.slice(0, -1)}e-2`) : Number(plain);
 }
 
-const say = (said) => change({ target: { ...view.target, said } });
+const say = (series, said) => change({ target: { ...view.target, said, about: keyOf(series) } });
 
 function aim(series) {
   const { rate: key, text } = view.target;
   const [{ gain, meets, text: title }, limit] = [TARGETS[key], parsed(text)];
   if (key !== "f1" && !(limit >= 0 && limit <= 1))
-    return say("Give a target from 0 to 1, such as 0.9.");
+    return say(series, "Give a target from 0 to 1, such as 0.9.");
   const stop = series.best(
     (point) => point[gain],
     (point) => meets(point, limit),
   );
-  if (stop === null) return say(`No threshold meets “${title} ${text}”.`);
+  if (stop === null) return say(series, `No threshold meets “${title} ${text}”.`);
   const limited = key === "f1" ? "" : ` with ${title} ${text}`;
   choose(
     series,
@@ -58,11 +59,13 @@ function aim(series) {
 
 function remark(series, { wanted, threshold }) {
   const { model, position } = series;
-  if (view.target.said) return view.target.said;
+  if (view.target.said && view.target.about === keyOf(series)) return view.target.said;
   if (wanted !== threshold) {
     return `Exact counts are not held at ${format.score(wanted)}, so this is a threshold next to it.`;
   }
-  if (isMoved(series) || !model.search) return "";
+  if (isMoved(series)) return "";
+  if (!model.search)
+    return model.target?.met ? `This is the threshold for ${model.target.of}.` : "";
   const { metric, min_precision: precision, min_recall: recall } = model.search;
   const limits = [
     precision !== null && `precision ≥ ${precision}`,
@@ -82,7 +85,7 @@ function controls(series, point) {
   );
   const typed = ({ target }) => {
     const wanted = parsed(target.value);
-    if (Number.isNaN(wanted)) say(`“${target.value}” is not a number.`);
+    if (Number.isNaN(wanted)) say(series, `“${target.value}” is not a number.`);
     else choose(series, wanted);
     target.value = format.score(chosen(series).threshold);
   };
@@ -204,13 +207,12 @@ export function panel() {
   const model = currentModel();
   const series = seriesOf(model);
   const point = series?.lower && chosen(series);
-  const pick = (choices) => change({ ...choices, target: { ...view.target, said: "" } });
   const tab = (each) =>
     h(
       "button.tab",
       {
         "aria-pressed": String(each === model),
-        onclick: () => pick({ model: each.name }),
+        onclick: () => change({ model: each.name }),
       },
       dot(each),
       each.name,
@@ -228,7 +230,7 @@ export function panel() {
       (model.classes || names.length > 1) &&
         series &&
         choice("column", `One ${nounsOf(model)[0]}`, names, series.name, (column) =>
-          pick({ column }),
+          change({ column }),
         ),
       !model.count && h("p.quiet", null, "This model has no rows."),
       point && controls(series, point),

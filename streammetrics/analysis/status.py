@@ -1,0 +1,176 @@
+"""What a monitor knows of a live model, as plain data: the source of its series and its page."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from time import time as clock
+
+from streammetrics.accumulators.base import Accumulator
+from streammetrics.accumulators.mergeable import Mergeable, settings_of, state_of
+from streammetrics.analysis.breakdown import Breakdown, Part, Reportable, as_text
+from streammetrics.analysis.changes import SCOPES, Changes, Frame
+from streammetrics.analysis.drift import calibrated
+from streammetrics.analysis.findings import details
+from streammetrics.analysis.recent import Reader
+from streammetrics.inputs.names import sort_key
+from streammetrics.monitor.drift import bounded_drift
+from streammetrics.monitor.join.label_join import LabelJoin
+from streammetrics.readouts.catalog import CATALOG
+from streammetrics.runtime.aliases import Json
+
+# One score for this many rows is a fault where scores used to vary as much.
+_ROWS_OF_ONE_SCORE = 30
+# Where they did not, it may be a rare class's hard predictions, and takes more.
+_ROWS_OF_ONE_VALUE = 1000
+
+
+def _rows_of(reference: Part | None) -> Accumulator | None:
+    return reference.rows if reference and reference.rows.count else None
+
+
+def _why_not_comparable(a: Mergeable, b: Mergeable) -> str | None:
+    first, second = (settings_of(each).task for each in (a, b))
+    if not second.curves:  # Then only the accuracy is compared.
+        return None if first.columns == second.columns else "their classes differ"
+    try:
+        bounded_drift(Part(a.empty()).rows, Part(b.empty()).rows)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def status(
+    state: Reportable | Breakdown | None,
+    scores: Mergeable | Breakdown | None = None,
+    reference: Mergeable | Breakdown | None = None,
+    threshold: float | None = None,
+    *,
+    asked: Sequence[str] = (),
+    now: float | None = None,
+) -> Json:
+    """Read the labelled `state`, and all `scores` if they are counted apart, as of `now`.
+
+    The total and each of its "segments" have figures for the "window" and for its "latest" steps,
+    and the surest "fall" in quality. They are compared with the reference or, where that has
+    nothing to say, with their own earlier steps. "attention" lists what is large and significant.
+    """
+    now, notes = clock() if now is None else now, list[str]()
+    labelled, traffic, known = (
+        None if each is None else Breakdown.of(each) for each in (state, scores, reference)
+    )
+    if (main := labelled or traffic) is None:
+        raise ValueError("give a state, or scores")
+    if labelled and isinstance(labelled.source, LabelJoin) and labelled.source.evicted:
+        notes.append(
+            "The join has been past its capacity, which leans the figures towards rows whose "
+            "labels come soon."
+        )
+    if (
+        labelled
+        and traffic
+        and (why := _why_not_scores_of(labelled.total.source, traffic.total.source))
+    ):
+        traffic = None
+        notes.append(f"The unlabelled scores are left out: {why}.")
+    if known and (why := _why_not_comparable(known.total.source, (traffic or main).total.source)):
+        known = None
+        notes.append(f"The reference cannot be compared with these scores: {why}.")
+
+    baseline = _rows_of(known.total) if known else None
+    rows = Changes(labelled.total, now, baseline) if labelled else None
+    everything = Changes(traffic.total, now, baseline) if traffic else rows
+    assert everything is not None
+    fit = calibrated(baseline)
+    if (
+        not fit
+        and rows
+        and traffic
+        and not _why_not_comparable(main.total.source, traffic.total.source)
+    ):
+        fit = calibrated(rows.views["window"])
+    reader = Reader(settings_of(main.total.source), threshold, asked)
+    found = reader.slice(rows, everything, fit)
+    if rows:
+        found["window"]["metrics"] |= details(reader.figures(rows.views["window"]))
+
+    keys = sorted({*main.by_key, *(traffic.by_key if traffic else ())}, key=sort_key)
+    names, segments = main.key_names or (traffic.key_names if traffic else None), []
+
+    def segment(
+        split: Breakdown | None, key: Hashable, own: Accumulator | None, frame: Frame | None
+    ) -> Changes | None:
+        if split is None or split.overflow is None:
+            return None
+        part = split.by_key.get(key) or Part(split.overflow.source.empty())
+        return Changes(part, now, own, frame, peers=len(keys))
+
+    for key, text in zip(keys, as_text(keys, crossed=bool(names)), strict=True):
+        # Segments differ by nature, so the reference's total stands in for none of them.
+        own = _rows_of(known.by_key.get(key)) if known else None
+        its_rows = segment(labelled, key, own, rows.frame if rows else None)
+        its_scores = segment(traffic, key, own, everything.frame) or its_rows
+        assert its_scores is not None
+        figures = reader.slice(its_rows, its_scores, calibrated(own) or fit)
+        segments.append({"name": text, "labels": _labels(key, names)} | figures)
+
+    overflow = None if main.overflow is None else Changes(main.overflow, now).views["window"].count
+    found |= {
+        "spans": {"rows": (rows or everything).spans, "scores": everything.spans},
+        "segments": segments,
+        "classes": reader.classes(rows, everything),
+        "constant": _is_constant(found, everything.rows_of_one_score()),
+        "overflow": overflow,
+        "ahead": sum(state_of(split.total.source).ahead for split in (labelled, traffic) if split),
+        "reference_rows": None if reference is None else baseline.count if baseline else 0,
+        "notes": notes,
+    }
+    return found | {"attention": list(_attention(found))}
+
+
+def _why_not_scores_of(rows: Mergeable, scores: Mergeable) -> str | None:
+    same = settings_of(rows).task.columns == settings_of(scores).task.columns
+    return None if same else "their columns are not those of the labelled rows"
+
+
+def _labels(key: Hashable, names: tuple[str, ...] | None) -> dict[str, str]:
+    """A key from unnamed segments may not fit the names, and then has no parts."""
+    parts = key if isinstance(key, tuple) else (key,) * (len(names or ()) if key is None else 1)
+    if names is None or len(parts) != len(names):
+        return {}
+    return {name: as_text([part])[0] for name, part in zip(names, parts, strict=True)}
+
+
+def _is_constant(found: Json, decayed_rows: float | None) -> bool:
+    window, latest = found["window"], found["latest"] or found["window"]
+    varied = window["distinct_scores"] >= _ROWS_OF_ONE_SCORE
+    enough = _ROWS_OF_ONE_SCORE if varied else _ROWS_OF_ONE_VALUE
+    if decayed_rows is not None and window["distinct_scores"] > 1:  # Faded scores keep their cells.
+        return decayed_rows >= enough
+    if latest["distinct_scores"] != 1:
+        return False
+    if window["distinct_scores"] == 1:
+        return bool(window["scores"] >= _ROWS_OF_ONE_VALUE)
+    return bool(latest["scores"] >= enough)
+
+
+def _attention(found: Json) -> Iterator[Json]:
+    """The total's first; then falls before drift, each from the largest down."""
+
+    def item(of: Json, what: str, since: float | None, text: str) -> Json:
+        return {"segment": of.get("name"), "what": what, "since": since, "text": text}
+
+    if found["constant"]:
+        yield item(found, "constant", None, "The model gives every row the same score.")
+    for group in ([found], found["segments"]):
+        falls = [(each, each["fall"]) for each in group if each["fall"] and each["fall"]["fell"]]
+        for each, fall in sorted(falls, key=lambda pair: -pair[1]["drop"]):
+            text = "{title} fell to {after:.2f}, from {before:.2f} in {against}."
+            title = CATALOG[fall["metric"]].title
+            yield item(each, "fell", fall["since"], text.format(title=title, **fall))
+        moves = [(each, drift) for each in group if (drift := _largest_drift(each))]
+        for each, drift in sorted(moves, key=lambda pair: -pair[1]["psi"]):
+            text = f"Scores have drifted from {drift['against']}: PSI {drift['psi']:.2f}."
+            yield item(each, "drifted", drift["since"], text)
+
+
+def _largest_drift(found: Json) -> Json | None:
+    drifts = (found[scope]["drift"] for scope in SCOPES if found[scope])
+    return max((d for d in drifts if d and d["drifted"]), key=lambda d: d["psi"], default=None)

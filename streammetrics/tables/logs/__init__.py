@@ -1,0 +1,1 @@
+"""A log that grows, for `follow`."""

@@ -1,0 +1,1 @@
+"""From the cells of a block to labels, scores, keys and times."""
