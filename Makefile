@@ -43,3 +43,4 @@ bench: $(VENV)/.installed-bench
 accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.intervals
+	$(BIN)/python -m benchmarks.slices

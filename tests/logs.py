@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from tests.support import shared
+
 _rng, _row = np.random.default_rng(0), np.arange(2000)
 _y = (_rng.random(2000) < 0.3).astype(int)
 LOG = pd.DataFrame(
@@ -31,3 +33,17 @@ def flags(keywords):
     """The same as options of `eval`."""
     pairs = [(k, v) for k, given in keywords.items() for v in np.atleast_1d(given).tolist()]
     return [f"--{key.replace('_', '-')}={value}" for key, value in pairs]
+
+
+EMPLOYMENT = {"label": "employed", "score": "predicted_probability"}
+
+
+def employment():
+    return pd.read_parquet(shared("data/employment_MA_reference.pq"))
+
+
+def weekly_employment():
+    """In 26 weeks, of which the last starts on 2024-06-24."""
+    rows = employment()
+    days = np.arange(len(rows)) * 26 // len(rows) * 7
+    return rows.assign(week=pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D"))

@@ -163,6 +163,15 @@ def test_evaluate_gives_what_it_does_in_one_process(name, request):
         frame = dask.dataframe.from_pandas(LOG, npartitions=11)
     options = OPTIONS | {"cluster": "user"}
     assert sm.evaluate(frame, **options).to_dict() == sm.evaluate(LOG, **options).to_dict()
+    more = {
+        "slices": ["age", "id"],
+        "threshold": "top=20%",
+        "timezone": "Asia/Tokyo",
+        "delay": "9h",
+    }
+    classes = {"label": "age", "predicted": ["user", "age"], "by": "country", "cluster": "user"}
+    for options in (OPTIONS | more | {"cluster": "user"}, classes):
+        assert sm.evaluate(frame, **options).to_dict() == sm.evaluate(LOG, **options).to_dict()
     with pytest.raises(
         ValueError, match=r"^partition \d+: row \d+, column 'age' is \d+.*pos_label="
     ):

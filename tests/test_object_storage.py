@@ -2,16 +2,19 @@
 
 # ruff: noqa: F811
 
+import re
 import signal
 import time
 
 import fsspec
 import numpy as np
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import streammetrics as sm
 from streammetrics.shards import remote
 from streammetrics.snapshots.reader import FolderReader
+from tests.logs import LOG
 from tests.object_store import s3, s3_server  # noqa: F401
 from tests.servers import get, serving
 from tests.support import binary, draw, eventually, filled, python
@@ -127,3 +130,27 @@ def test_no_row_is_lost_and_no_update_waits_while_the_store_is_down(s3, caplog):
         eventually(lambda: "again, with all rows" in caplog.text)
     assert sm.load_folder(s3.url) == live
     assert live.count == 4000
+
+
+def test_a_file_that_is_newer_than_the_last_listing_is_read(s3):
+    for files in (1, 2):
+        s3.fs.pipe_file(f"{s3.url}/d/{files}.parquet", LOG.to_parquet())
+        for source in (f"{s3.url}/d/*.parquet", f"{s3.url}/d"):
+            assert sm.evaluate(source, label="y", score="new").to_dict()["count"] == 2000 * files
+
+
+@pytest.mark.parametrize("inner", ["/dir", "/dir/", "/dir/*.csv", "", "/"])
+def test_a_url_with_an_account(inner):
+    class WithAccount(MemoryFileSystem):
+        """As Azure's, whose paths have the container and lack the account."""
+
+        protocol, store, pseudo_dirs = "account", {}, [""]
+
+        @classmethod
+        def _strip_protocol(cls, path):
+            return re.sub(r"^account://|@[^/]*", "", path).rstrip("/")
+
+    fsspec.register_implementation("account", WithAccount, clobber=True)
+    WithAccount().pipe({f"box/dir/{n}.csv": LOG[n::2].to_csv().encode() for n in (0, 1)})
+    found = sm.evaluate(f"account://box@me.example{inner}", label="y", score="new")
+    assert found.metrics() == sm.evaluate(LOG, label="y", score="new").metrics()

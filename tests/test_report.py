@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 from scipy.special import expit, softmax
-from scipy.stats import binomtest
+from scipy.stats import beta, binomtest
 from selenium.webdriver import ActionChains, Keys
 from sklearn import metrics as sk
 
@@ -18,7 +18,7 @@ from streammetrics import report
 from streammetrics.cli import main
 from streammetrics.readouts.confusion import RATES
 from streammetrics.report import contents, page
-from tests.browser import HOSTILE, PHONE, counts, firefox_is_slow
+from tests.browser import DESKTOP, HOSTILE, PHONE, counts, firefox_is_slow
 from tests.support import ROOT, binary, draw, eventually, filled
 
 DASH = "\N{EN DASH}"
@@ -95,9 +95,9 @@ def test_the_answer_comes_first_and_needs_no_network(reader, two_models):
     interval = binary(Y, OLD).roc_auc_interval(method="score")
     assert ends(reader.texts("[data-key=roc_auc] .interval")[0]) == approx(interval, abs=5.1e-5)
     tp, fn, _, _ = reader.counts()
-    wilson = binomtest(int(tp), int(tp + fn)).proportion_ci(method="wilson")
-    assert ends(reader.text("#rate-recall .interval")) == approx(wilson, abs=5.1e-5)
-    assert reader.text("#requirements") == "Every requirement is met: segments.roc_auc>0.3"
+    jeffreys = beta.ppf([0.025, 0.975], tp + 0.5, fn + 0.5)
+    assert ends(reader.text("#rate-recall .interval")) == approx(jeffreys, abs=5.1e-5)
+    assert reader.text("#requirements") == "PASSED: 1 of 1 requirement met. segments.roc_auc>0.3"
     assert (reader.text("#exactness"), reader.text(".weakest a")) == ("Exact", "weak")
     assert (
         reader.run("return document.getElementById('answer').getBoundingClientRect().bottom") < 700
@@ -173,6 +173,10 @@ def test_curves_tell_their_counts_take_a_click_zoom_and_hide(reader, two_models)
 @firefox_is_slow
 def test_tables_sort_and_filter(reader, two_models):
     reader.open(two_models)
+    reader.run(
+        "[...document.querySelectorAll('#segment-table .sort')]"
+        ".find(n => n.textContent == 'ROC AUC').click()"
+    )
     weakest = reader.rows("#segment-table")[0]
     mine = KEY == "weak"
     assert (weakest["Segment"], value(weakest["Positives"])) == ("weak", Y[mine].sum())
@@ -401,6 +405,12 @@ def test_the_worst_of_300_classes_and_what_it_is_taken_for(reader, tmp_path):
         "170",
         str(matrix[250, 170]),
     )
+    reader.click("#class-table .more")
+    reader.click("#class-table tbody button")
+    top, bottom = reader.run(
+        "const {top, bottom} = mistakes.getBoundingClientRect(); return [top, bottom]"
+    )
+    assert 0 <= top < bottom <= DESKTOP[1] + 1
     reader.type("#class-table .filter-text", "123")
     reader.click("#class-table tbody button")
     assert "probability" in reader.text("#rule")
@@ -432,8 +442,11 @@ def test_each_label_has_its_own_threshold(reader, tmp_path):
     expected = sk.recall_score(y, s >= [0.5, 0.2, 0.5], average=None)
     assert [recalls[name] for name in "abc"] == approx(expected, abs=5.1e-4)
     for row in reader.rows("#segment-table"):
+        some = key == int(row["Segment"])
+        macro = sk.f1_score(y[some], s[some] >= 0.5, average="macro")
+        assert value(row["F1, macro, at 0.5"]) == approx(macro, abs=5.1e-4)
         mine = (key == int(row["Segment"])) & (y[:, 1] == 1)
-        assert value(row["Recall: b"]) == approx((s[mine, 1] >= 0.2).mean(), abs=5.1e-4)
+        assert value(row["Recall: b, at 0.2"]) == approx((s[mine, 1] >= 0.2).mean(), abs=5.1e-4)
 
 
 def test_names_stay_text_in_tables_legends_and_tooltips(reader, tmp_path):
@@ -525,9 +538,7 @@ def test_rates_are_uncertain_where_nothing_is_flagged_and_f1_is_too(reader, tmp_
     for typed in ("0.5", "0.1"):
         reader.type("#threshold", typed)
         tp, fn, fp, _ = counts(y, scores >= float(typed))
-        recall, share = (
-            binomtest(tp, tp + n).proportion_ci(method="wilson") for n in (fn, fn + fp)
-        )
+        recall, share = (binomtest(tp, tp + n).proportion_ci() for n in (fn, fn + fp))
         assert ends(reader.text("[data-key=recall] .interval")) == approx(recall, abs=5.1e-5)
         f1 = [2 * end / (1 + end) for end in share]
         assert ends(reader.text("#rate-f1 .interval")) == approx(f1, abs=5.1e-5)

@@ -17,6 +17,7 @@ from streammetrics.tables.periods import Period
 
 # Of equally urgent kinds, the one that is surely largest comes first.
 _URGENCY = {"worse": 0, "fell": 0, "uncounted": 1, "drifted": 2, "weak": 3}
+_LEAST_ROWS = 30  # A handful of odd scores, as in a day that has just begun, is no news.
 _PLACE = ("verdict", "segment", "period", "column", "value", "since", "until")
 
 
@@ -112,7 +113,9 @@ def drifted(found: Findings) -> Iterator[Finding]:
     """Each run of periods whose scores have drifted from those of the older half."""
 
     def has_drifted(row: Findings) -> bool:
-        return bool(row.get("drift", {}).get("verdict") == "drifted")
+        return bool(
+            row["count"] >= _LEAST_ROWS and row.get("drift", {}).get("verdict") == "drifted"
+        )
 
     for moved, run in itertools.groupby(found.get("periods", ()), has_drifted):
         if moved:

@@ -76,7 +76,13 @@ class Requirement(NamedTuple):
         misses = [miss for each in tested if (miss := self._miss(each))]
         misses.sort(key=lambda miss: (math.isnan(miss["value"]), -abs(miss["value"] - self.limit)))
         met = bool(tested) and not misses
-        return {"test": str(self), "met": met, "tested": len(tested), "misses": misses}
+        return {
+            "test": str(self),
+            "limit": self.limit,
+            "met": met,
+            "tested": len(tested),
+            "misses": misses,
+        }
 
     def _miss(self, known: _Evidence) -> Findings | None:
         holds, (least, most) = _RELATIONS[self.relation], known.bounds

@@ -45,7 +45,7 @@ def present(
             stack.enter_context(staged(path, data))
         if summary:
             with open(given["markdown"], "a", encoding="utf-8") as file:
-                file.write(f"\n{summary}")
+                file.write("\n\n" * (given["markdown"].stat().st_size > 0) + summary)
     if given["json"]:
         print(json.dumps(results.to_json(), indent=2))
     else:

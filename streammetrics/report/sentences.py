@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+import numpy as np
+
 from streammetrics.accumulators.summary import number
 from streammetrics.analysis.differences import UNDECIDED
 from streammetrics.analysis.figures import main_figure
@@ -119,9 +121,18 @@ def misses_in(judged: Sequence[Findings]) -> Iterator[str]:
             yield printable(f"missed {result['test']}: there is nothing with enough rows to test")
         for miss in result["misses"]:
             where = "".join(text.format(miss[key]) for key, text in _WHERE.items() if key in miss)
-            value = "undefined" if math.isnan(miss["value"]) else miss["value"]
+            value = (
+                "undefined" if math.isnan(miss["value"]) else _short(miss["value"], result["limit"])
+            )
             why = f"; {miss['why']}" if "why" in miss else ""
             yield printable(f"missed {result['test']}{where}: it is {value}{why}")
+
+
+def _short(value: float, limit: float) -> str:
+    """With the digits that it takes to see on which side of the limit it lies."""
+    texts = (f"{value:.{digits}g}" for digits in range(4, 18) if not isinstance(value, int))
+    side = np.sign(value - limit)
+    return next((text for text in texts if np.sign(float(text) - limit) == side), str(value))
 
 
 def moment(start: str) -> str:

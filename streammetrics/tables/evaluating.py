@@ -25,6 +25,7 @@ from streammetrics.tables.parse.labels import check_positive_occurred
 from streammetrics.tables.parse.parser import Fields, Notation, Parser
 from streammetrics.tables.periods import Period
 from streammetrics.tables.plan import Plan
+from streammetrics.tables.predicted import check_predictions
 from streammetrics.tables.slicing import check_slices
 
 Progress = Callable[[str, int], object]  # It is told each table's name, and the rows so far.
@@ -168,6 +169,8 @@ def counted(plan: Plan, count: Callable[[Plan], Counts | None]) -> Counts:
     if not total.count:
         raise ValueError(f"no row is left to count; {counts.ignored:,} have an ignored label")
     check_positive_occurred(plan.pos_label, counts.labels_seen)
+    for model, states in counts.models.items() if counts.spellings else ():
+        check_predictions(plan.models[model][0], states[TOTAL], counts.spellings or ())
     return counts
 
 

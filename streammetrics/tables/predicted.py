@@ -1,7 +1,7 @@
 """Confusion matrices of `--predicted`, whose classes become known only as the rows come."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import cast
 
 import numpy as np
@@ -37,6 +37,18 @@ def as_labels_spell(state: Mergeable, spellings: Mapping[str, str]) -> Mergeable
     while other in classes:
         other += "'"
     return _renamed(state, [*classes, other], spellings, other)
+
+
+def check_predictions(column: str, total: Mergeable, labels: Collection[str]) -> None:
+    """With several classes of labels and no prediction among them, they are of another kind."""
+    classes = settings_of(total).task.columns or ()
+    keys = cast(Tally, state_of(total)).outcomes.keys
+    predicted = [str(classes[place]) for place in np.unique(keys % len(classes)).tolist()]
+    if len(labels) > 1 and set(predicted).isdisjoint(labels):
+        raise ValueError(
+            f"no prediction of {column!r} is a class of the labels: it has such as "
+            f"{predicted[-1]!r:.60}, and they have {min(labels)!r:.60}. For scores, use --score"
+        )
 
 
 def _in_order(name: str) -> tuple[int, float | tuple[str, ...]]:

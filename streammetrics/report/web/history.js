@@ -179,7 +179,7 @@ function driftChart(model, segment, whose, frame) {
         marker: { color: colour("--bad"), size: 8 },
         tip: (i) => tip(drifted[i]),
       };
-      const top = Math.max(0.25, ...[...solid(listed), ...drifted].map((row) => row.psi ?? 0));
+      const top = Math.max(0.25, ...solid(listed).map((row) => row.psi ?? 0));
       return {
         ...frame,
         height: 180,
