@@ -35,7 +35,8 @@ class Scale(NamedTuple):
     def floored(self, keys: Ints, level: int) -> Ints:
         if not level:
             return keys
-        floors = keys // self.steps[level] * self.steps[level]
+        floors = keys // self.steps[level]
+        floors *= self.steps[level]
         return (
             floors
             if keys.max(initial=0) < FIRST_TEXT
@@ -104,19 +105,15 @@ class Crosstab(NamedTuple):
 
 def summed(*tables: Crosstab) -> Crosstab:
     """The tables' keys may be in any order, and their entries may repeat."""
-    axes, places = [], []
-    for n, scale in enumerate(SCALES):
-        axis = _fitted(scale, [table.axes[n] for table in tables])
-        moves = (axis.keys.searchsorted(scale.floored(t.axes[n].keys, axis.level)) for t in tables)
-        axes.append(axis)
-        places.append([move.take(t.places[n]) for move, t in zip(moves, tables, strict=True)])
+    axes = [_fitted(scale, [table.axes[n] for table in tables]) for n, scale in enumerate(SCALES)]
     shape = (*(len(axis.keys) for axis in axes), 2)
-    flat = np.concatenate(
-        [
-            ((value * shape[1] + group) * shape[2] + cell) * 2 + table.places[-1]
-            for value, group, cell, table in zip(*places, tables, strict=True)
-        ]
-    )
+    flat = np.concatenate([table.places[-1] for table in tables], dtype=np.intp)
+    spans = np.split(flat, np.cumsum([len(table.scores) for table in tables[:-1]], dtype=int))
+    for table, span in zip(tables, spans, strict=True):
+        for n, (scale, axis) in enumerate(zip(SCALES, axes, strict=True)):
+            if shape[n] > 1:
+                moves = axis.keys.searchsorted(scale.floored(table.axes[n].keys, axis.level))
+                span += (moves * math.prod(shape[n + 1 :])).take(table.places[n])
     occupied, entry = _distinct(flat, math.prod(shape))
     sums = np.hstack([table.sums for table in tables])
     given, scores = np.concatenate([table.scores for table in tables]), np.empty(len(occupied))
@@ -143,8 +140,10 @@ def _fitted(scale: Scale, axes: list[Axis]) -> Axis:
 
 
 def _distinct(numbers: Ints, size: int) -> tuple[Ints, Ints]:
-    if size > 8 * len(numbers):
+    if size > 16 * len(numbers):
         return np.unique(numbers, return_inverse=True)
-    present = np.zeros(size, bool)
+    present, places = np.zeros(size, bool), np.empty(size, np.intp)
     present[numbers] = True
-    return np.flatnonzero(present), (np.cumsum(present) - 1).take(numbers)
+    distinct = np.flatnonzero(present)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places.take(numbers)

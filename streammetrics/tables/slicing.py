@@ -33,13 +33,16 @@ def count_slices(
         sums[0] /= np.maximum(np.count_nonzero(fields["label"] != IGNORED, axis=1), 1)
     elif not plan.has_weights:
         sums = sums[:1]
+    columns = {}
     for model in counts.models:
         rows, sides, scores = _as_binary(task, fields["label"], fields[f"score {model}"])
         known = counts.slices.get((model, plan.slices[0], cut))
         cells, score_axis = _coded(score_keys(scores), known, 2)
         for column in plan.slices if len(scores) else ():
             earlier = counts.slices.get((model, column, cut))
-            values, value_axis = _coded(fields[f"slice {column}"], earlier, 0)
+            if column not in columns:
+                columns[column] = _coded(fields[f"slice {column}"], earlier, 0)
+            values, value_axis = columns[column]
             axes = value_axis, Axis(np.array(group_keys, np.int64)), score_axis
             new = Crosstab(axes, (values[rows], groups[rows], cells, sides), sums[:, rows], scores)
             counts.slices[model, column, cut] = summed(earlier, new) if earlier else summed(new)

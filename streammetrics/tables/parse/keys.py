@@ -101,15 +101,16 @@ def slice_keys(
 ) -> Parsed:
     """A cell that reads as a number is one, and any other is text, which goes into `texts`."""
     places = None
+    if not pa.types.is_floating(column.type):  # Then values are likely to repeat.
+        column, places = coded(column)
     if is_number(column) and not pa.types.is_boolean(column.type):
         values = numbers(column)
     else:
-        column, places = coded(column)
         column = as_text(column)
         values, numeric = np.full(len(column), np.nan), where(column, _NUMBER)
         values[numeric] = numbers(column.filter(numeric))
     is_text = ~((values > -LARGEST_NUMBER) & (values < LARGEST_NUMBER))
-    keys = number_keys(np.where(is_text, 0, values).astype(values.dtype))
+    keys = number_keys(np.where(is_text, 0, values).astype(values.dtype, copy=False))
     if is_text.any():
         distinct, among = coded(as_text(column.filter(is_text)))
         if len(distinct) > most:
