@@ -47,6 +47,7 @@ nav:
       - tables.md
       - files.md
       - gate.md
+      - finding.md
       - cli.md
   - Live traffic:
       - monitoring.md

@@ -59,7 +59,7 @@ def test_the_recipes(place, tmp_path):
     assert done.returncode == 0, done.stderr[-4000:]
 
 
-@pytest.mark.parametrize("page", ["cli", "gate", "tables"])
+@pytest.mark.parametrize("page", ["cli", "finding", "gate", "tables"])
 def test_the_manuals_commands(tmp_path, page):
     rows = LOG.assign(a=LOG.y, b=LOG.y, pet="cat", request=LOG.id)
     rows = rows.assign(**dict.fromkeys(["p", "cat", "dog", "fox", "p_a", "p_b"], LOG.new))
