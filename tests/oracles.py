@@ -17,6 +17,7 @@ def rates_of(tp, fp, fn, tn, beta=1.0):
     return {
         **dict.fromkeys(["recall", "tpr"], recall),
         **dict.fromkeys(["specificity", "tnr"], specificity),
+        "flagged": (tp + fp) / rows,
         "precision": tp / (tp + fp),
         "npv": tn / (tn + fn),
         "fpr": fp / (fp + tn),

@@ -157,12 +157,13 @@ def test_evaluate_gives_what_it_does_in_one_process(name, request):
     import pyarrow as pa
 
     started = request.getfixturevalue(name)
+    rows = LOG.assign(when=LOG.when.dt.tz_localize("UTC"))  # Spark takes any time for an instant.
     if name == "spark":
-        frame = started.createDataFrame(pa.table(LOG)).repartition(3)
+        frame = started.createDataFrame(pa.table(rows)).repartition(3)
     else:
-        frame = dask.dataframe.from_pandas(LOG, npartitions=11)
+        frame = dask.dataframe.from_pandas(rows, npartitions=11)
     options = OPTIONS | {"cluster": "user"}
-    assert sm.evaluate(frame, **options).to_dict() == sm.evaluate(LOG, **options).to_dict()
+    assert sm.evaluate(frame, **options).to_dict() == sm.evaluate(rows, **options).to_dict()
     more = {
         "slices": ["age", "id"],
         "threshold": "top=20%",
@@ -171,7 +172,7 @@ def test_evaluate_gives_what_it_does_in_one_process(name, request):
     }
     classes = {"label": "age", "predicted": ["user", "age"], "by": "country", "cluster": "user"}
     for options in (OPTIONS | more | {"cluster": "user"}, classes):
-        assert sm.evaluate(frame, **options).to_dict() == sm.evaluate(LOG, **options).to_dict()
+        assert sm.evaluate(frame, **options).to_dict() == sm.evaluate(rows, **options).to_dict()
     with pytest.raises(
         ValueError, match=r"^partition \d+: row \d+, column 'age' is \d+.*pos_label="
     ):

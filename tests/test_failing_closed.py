@@ -152,7 +152,12 @@ def test_a_cancelled_join_leaves_no_file(tmp_path, number):
     os.mkfifo(tmp_path / "labels")  # Nobody writes to it, so the job stops half way.
     (scratch := tmp_path / "scratch").mkdir()
     options = *flags(NEW), "--labels", tmp_path / "labels", "--id", "id"
-    job = command(tmp_path / "rows.csv", *options, environment={"TMPDIR": str(scratch)})
+    job = command(
+        tmp_path / "rows.csv",
+        *options,
+        environment={"TMPDIR": str(scratch)},
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # As under nohup it is ignored.
+    )
     eventually(lambda: list(scratch.glob("*/predictions")))
     job.send_signal(number)
     assert (job.communicate(), job.returncode) == ((b"", b""), -number)
@@ -198,3 +203,98 @@ def test_too_many_values_are_refused_at_the_first_batch(options, message, monkey
     with pytest.raises(ValueError, match=message):
         sm.evaluate(pa.RecordBatchReader.from_batches(batch.schema, batches), **NEW, **options)
     assert len(taken) < 10
+
+
+def test_binning_does_not_stretch_an_interval_to_the_limit():
+    y, old = draw("binary", 3_000)[:2]
+    rows = pd.DataFrame({"y": y, "old": old, "new": 0.3 - 1e-5 * old})
+    lenient = ["difference.roc_auc.high>0", "new:roc_auc.high>0.5", "new:roc_auc.low<0.1"]
+    found = sm.evaluate(rows, label="y", score=["old", "new"], resolution=4, require=lenient)
+    assert ["binning leaves it" in miss for miss in found.missed] == [True] * 3
+
+
+@pytest.mark.parametrize("thresholds", [("0.9", "0.8"), ("top=5", "top=2%"), ("0.9", "top=5")])
+def test_shards_that_differ_in_their_threshold_are_not_tested_at_another(run, thresholds):
+    for name, threshold in zip("abc", [*thresholds, "0.5"], strict=True):
+        run("eval", write(LOG.to_csv()), *flags(NEW), "--threshold", threshold, "--save", name)
+    assert "differ in --threshold" in run("merge", "a", "b", "-o", "all").err
+    for shards in (["all"], ["all", "c"]):
+        shown = run("show", *shards, "--require", "recall>0.1", "--require", "roc_auc>0.5")
+        assert (shown.code, shown.err.count("choose one with --threshold")) == (3, 1)
+    assert run("show", "all", "--require", "recall>0.1", "--threshold", "0.5").code == 0
+
+
+def test_shards_that_differ_in_their_positive_label_say_so(run):
+    for label in "01":
+        run("eval", write(LOG.to_csv()), *flags(NEW), "--pos-label", label, "--save", label)
+    assert "differ in --pos-label" in run("show", "0", "1").out
+
+
+def eight_weeks():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"y": rng.integers(0, 2, 8_400), "day": np.arange(8_400) // 150})
+    rows["when"] = pd.Timestamp("2024-03-04") + pd.to_timedelta(rows.day, "D")
+    return rows.assign(new=2.0 * rows.y + rng.normal(size=8_400), g=rng.choice([*"abc"], 8_400))
+
+
+def looks(rows, **options):
+    found = sm.evaluate(rows, **NEW, time="when", every="1w", **options).to_dict()["attention"]
+    return [(each["verdict"], each.get("segment"), each["since"][:10]) for each in found]
+
+
+@pytest.mark.parametrize("options", [{"cluster": "day"}, {"cluster": "day", "by": "g"}])
+def test_a_fall_is_not_taken_for_the_spread_of_clusters(options):
+    rows = eight_weeks()
+    assert looks(rows, **options) == []
+    for first, since in [(49, "2024-04-22"), (42, "2024-04-15")]:
+        reversed_ = rows.assign(new=rows.new.mask(rows.day >= first, 2 - rows.new))
+        assert looks(reversed_, **options) == [("fell", None, since)]
+    one = rows.assign(new=rows.new.mask((rows.day >= 49) & (rows.g == "c"), 2 - rows.new))
+    assert ("fell", "c" if "by" in options else None, "2024-04-22") in looks(one, **options)
+
+
+def test_a_week_without_positives_is_named_and_no_other_is_blamed():
+    rows = eight_weeks()
+    rows["y"] *= rows.day < 49
+    assert looks(rows, by="g") == [("undefined", None, "2024-04-22")]
+    text = str(sm.evaluate(rows, **NEW, time="when", every="1w", slices="g"))
+    assert "All rows: no row is positive in the week of 2024-04-22 (1,050 rows)." in text
+
+
+def test_a_segment_that_loses_its_rows_for_a_time_is_named(run):
+    rows = eight_weeks()
+    rows["new"] = rows.new.mask((rows.day >= 42) & (rows.g == "c"))
+    assert looks(rows, by="g", skip_invalid=True) == [("uncounted", "c", "2024-04-15")]
+    options = {"by": "g", "time": "when", "every": "1w", "skip_invalid": True}
+    sm.evaluate(rows, **NEW, **options).save("saved.npz")
+    shown = run("show", "saved.npz", "--report", "page.html").out
+    assert "Segment 'c': no row was counted from 2024-04-15 to 2024-04-22 (" in shown
+
+
+def test_calm_words_claim_only_what_was_tested():
+    rows = eight_weeks()
+    rows["new"] = rows.new.mask(rows.g == "c", 2 - rows.new)
+    text = str(sm.evaluate(rows, **NEW, time="when", every="1w", slices="g"))
+    assert "No period is shown to be worse than the rest. No slice is shown to have fallen." in text
+    assert " is shown " not in str(sm.evaluate(rows, **NEW, slices="g", cluster="g"))
+
+
+def test_a_segment_whose_mean_leaves_out_a_label_has_a_note():
+    rows = eight_weeks().assign(other=lambda rows: rows.y * (rows.g != "c"), again=lambda r: r.new)
+    found = sm.evaluate(rows, label=["y", "other"], class_scores=["new", "again"], by="g")
+    assert any("In the segments 'c', the mean ROC AUC" in n for n in found.to_dict()["notes"])
+
+
+@pytest.mark.parametrize("threshold", [{"old": {"a": 1}}, [[1]], {"old": True}, {"old": object()}])
+def test_a_threshold_of_another_shape_is_refused(threshold):
+    with pytest.raises(ValueError, match="threshold= (must|names)"):
+        sm.evaluate(LOG, label="y", score=["old", "new"], threshold=threshold)
+
+
+@pytest.mark.parametrize(
+    "columns", [{"label": "y", "predicted": "y"}, {"label": ["y", "z"], "class_scores": ["a", "b"]}]
+)
+def test_rows_that_weigh_nothing_meet_no_requirement(columns):
+    rows = pa.table({"y": [0, 1], "z": [1, 0], "a": [0.1, 0.9], "b": [0.3, 0.4], "w": [0, 0]})
+    options = {"weight": "w", "frequency_weights": True, "exact": "predicted" not in columns}
+    assert sm.evaluate(rows, **columns, **options, require="accuracy>=0").missed

@@ -34,7 +34,8 @@ def run_the_readmes_commands(folder, command):
     rng, y = np.random.default_rng(0), np.arange(400) % 2
     old, new, country = rng.normal(y / 4), rng.normal(2 * y), rng.choice(["de", "fr"], len(y))
     table = pd.DataFrame({"clicked": y, "old": old, "new": new, "country": country})
-    table.to_csv(folder / "predictions.csv", index=False)
+    more = {"age": rng.integers(18, 80, len(y)), "device": rng.choice(["phone", "desk"], len(y))}
+    table.assign(**more).to_csv(folder / "predictions.csv", index=False)
     run(folder, command, *gate)
     assert "better" in (folder / "report.html").read_text()
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -11,12 +12,16 @@ from streammetrics.analysis.figures import main_figure
 from streammetrics.analysis.findings import Findings
 from streammetrics.readouts import change, intervals
 from streammetrics.readouts.catalog import SHARE
-from streammetrics.readouts.change import LARGE_DROP
+from streammetrics.readouts.change import LARGE_DROP, Fall, Trials
+from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.figure import LEVEL
+from streammetrics.readouts.weights import effective_rows
+from streammetrics.stores.tally import Tally
+from streammetrics.tables.counts import BUCKETS_PER_SLICE
 from streammetrics.tables.periods import Period
 
 # Of equally urgent kinds, the one that is surely largest comes first.
-_URGENCY = {"worse": 0, "fell": 0, "uncounted": 1, "drifted": 2, "weak": 3}
+_URGENCY = {"worse": 0, "fell": 0, "undefined": 1, "uncounted": 1, "drifted": 2, "weak": 3}
 _LEAST_ROWS = 30  # A handful of odd scores, as in a day that has just begun, is no news.
 _PLACE = ("verdict", "segment", "period", "column", "value", "since", "until")
 
@@ -28,10 +33,15 @@ class Finding(NamedTuple):
     facts: Findings
 
 
+def urgency(found: Finding) -> tuple[int, float]:
+    """A key that sorts the most urgent first."""
+    return _URGENCY[found.facts["verdict"]], -found.sure
+
+
 def ranked(found: Sequence[Finding]) -> list[Findings]:
     """What befell several models in one place and time is listed once, for the worst hit."""
     listed: dict[object, Findings] = {}
-    for _, facts in sorted(found, key=lambda each: (_URGENCY[each.facts["verdict"]], -each.sure)):
+    for _, facts in sorted(found, key=urgency):
         own = facts.get("model") if facts["verdict"] == "worse" else None
         listed.setdefault((own, *map(facts.get, _PLACE)), facts)
     return list(listed.values())
@@ -53,24 +63,62 @@ def loss(difference: Findings, tests: int, higher_is_better: bool = True) -> flo
     return float(-sign * best - doubt)
 
 
+def _missing_side(rows: Tally, whole: Tally) -> str | None:
+    """The side of which these rows have none, though their number makes that no chance."""
+    if whole.settings.task.columns or not rows.rows:
+        return None
+    expected = ratio(whole.totals()[:, 0], whole.totals().sum()) * effective_rows(rows).sum()
+    lacking = (rows.totals()[:, 0] == 0) & (expected >= _LEAST_ROWS)
+    return ("negative", "positive")[lacking.argmax()] if lacking.any() else None
+
+
+def _span(part: Part, period: Period, starts: Sequence[float]) -> Findings:
+    return {
+        "count": sum(part.periods[start].counted for start in starts),
+        "since": period.text_of(starts[0]),
+        "until": period.text_of(starts[-1]),
+        "lasts": starts[-1] == max(at for at, each in part.periods.items() if each.rows.count),
+    }
+
+
 def fall(part: Part, period: Period, design_effect: float, tests: int) -> Finding | None:
-    """The run of periods in which the main figure is most surely below that of the others."""
-    starts, whole = list(part.periods), tally_of(part.rows)
-    if len(starts) < 2 or not (whole.rows and whole.settings.task.labelled):
+    """The run of periods in which the main figure is most surely below that of the others.
+
+    Failing that, the latest run in which there is none, since one side has vanished.
+    """
+    whole = tally_of(part.rows)
+    if len(part.periods) < 2 or not (whole.rows and whole.settings.task.labelled):
         return None
-    shares, sizes = change.trials([tally_of(each.rows) for each in part.periods.values()], whole)
-    found = change.find_fall(change.Trials(shares, sizes / design_effect), None, lasting=False)
-    if not found or found.p_value * tests > (1 - LEVEL) / 2:
-        return None
-    if (drop := found.before - found.after) <= LARGE_DROP:
-        return None
-    low = [start for start in starts[found.start : found.stop] if part.periods[start].rows.count]
-    facts: Findings = {"verdict": "fell", "metric": main_figure(whole.settings.task)}
-    facts |= {facts["metric"]: found.after, "against": found.before}
-    facts |= {"count": sum(part.periods[start].counted for start in low)}
-    facts |= {"since": period.text_of(low[0]), "until": period.text_of(low[-1])}
-    sure = drop * (1 - intervals.critical(tests * len(starts), LEVEL) / found.z)
-    return Finding(sure, facts | {"lasts": found.stop == len(starts)})
+    metric = main_figure(whole.settings.task)
+    steps = {start: tally_of(each.rows) for start, each in part.periods.items() if each.rows.count}
+    missing = {start: _missing_side(step, whole) for start, step in steps.items()}
+    starts = [start for start in steps if not missing[start]]
+    found = len(starts) > 1 and _sure_fall([steps[s] for s in starts], whole, design_effect, tests)
+    if found:
+        facts = {"verdict": "fell", "metric": metric, metric: found.after, "against": found.before}
+        share = 1 - intervals.critical(tests * len(starts), LEVEL) / found.z
+        span = _span(part, period, starts[found.start : found.stop])
+        return Finding((found.before - found.after) * share, facts | span)
+    for side, run in itertools.groupby(reversed(steps), missing.get):
+        if side:
+            facts = {"verdict": "undefined", "metric": metric, metric: math.nan, "lacks": side}
+            span = _span(part, period, sorted(run))
+            return Finding(span["count"] / part.counted, facts | span)
+    return None
+
+
+def _sure_fall(steps: list[Tally], whole: Tally, design_effect: float, tests: int) -> Fall | None:
+    """If clusters lie within periods, a fall inflates the design effect, so that test is second."""
+    shares, sizes = trials = change.trials(steps, whole)
+    found = [change.find_fall(trials, None, lasting=False)]
+    if found[0] and design_effect > 1:
+        scaled = change.find_fall(Trials(shares, sizes / design_effect), None, lasting=False)
+        found = [
+            change.beside_the_rest(trials, found[0]),
+            scaled and scaled.by_student(BUCKETS_PER_SLICE - 1),
+        ]
+    large = (each for each in found if each and each.before - each.after > LARGE_DROP)
+    return next((each for each in large if each.p_value * tests <= (1 - LEVEL) / 2), None)
 
 
 def falls(
@@ -86,6 +134,8 @@ def falls(
             return True
         all_rows, metric = overall.facts, own["metric"]
         apart = own["since"] > all_rows["until"] or own["until"] < all_rows["since"]
+        if "undefined" in (own["verdict"], all_rows["verdict"]):
+            return bool(apart or own["verdict"] != all_rows["verdict"])
         further = own["against"] - own[metric] - (all_rows["against"] - all_rows[metric])
         return bool(apart or further > LARGE_DROP)
 
@@ -107,6 +157,24 @@ def uncounted(found: Findings) -> Iterator[Finding]:
         if row["input_rows"] and not row["count"]:
             facts = {"verdict": "uncounted", "left_out": row["left_out"]}
             yield Finding(row["input_rows"], place | facts)
+
+
+def uncounted_for_a_time(breakdown: Breakdown) -> Iterator[Finding]:
+    """Runs of periods in which a segment alone lost all of its rows."""
+    period, everywhere = breakdown.period, breakdown.total.periods
+    for name, part in breakdown.segments.items() if period and breakdown.counts else ():
+        lost = {
+            start: bool(part.counted and everywhere[start].counted and not each.counted)
+            for start, each in part.periods.items()
+        }
+        for starts in (
+            list(run) for all_lost, run in itertools.groupby(lost, lost.get) if all_lost
+        ):
+            left_out = sum((part.periods[start].left_out for start in starts), Counter[str]())
+            if period and left_out.total() >= _LEAST_ROWS:
+                facts = {"segment": name, "verdict": "uncounted", "left_out": dict(left_out)}
+                span = {"since": period.text_of(starts[0]), "until": period.text_of(starts[-1])}
+                yield Finding(left_out.total(), facts | span)
 
 
 def drifted(found: Findings) -> Iterator[Finding]:

@@ -20,7 +20,7 @@ from streammetrics.runtime.caching import cached
 from streammetrics.stores.tally import Tally
 from streammetrics.tables import crosstab
 from streammetrics.tables.bands import in_order
-from streammetrics.tables.counts import PERIODS, SEGMENTS, TOTAL, Counts, Cut
+from streammetrics.tables.counts import PERIODS, SEGMENT_PERIODS, SEGMENTS, TOTAL, Counts, Cut
 from streammetrics.tables.crosstab import Axis, Crosstab
 from streammetrics.tables.periods import Period
 from streammetrics.tables.predicted import as_labels_spell
@@ -121,13 +121,14 @@ class Breakdown:
         found.slices = {key[1:]: table for key, table in counts.slices.items() if key[0] == model}
         segments = {part.key: part for part in found.segments.values()}
         periods = {start: Part(rows) for start, rows in _items(states.get(PERIODS))}
-        for cut, parts in ((SEGMENTS, segments), (PERIODS, periods)):
+        pairs = {pair: Part(rows) for pair, rows in _items(states.get(SEGMENT_PERIODS))}
+        parts = {SEGMENTS: segments, PERIODS: periods, SEGMENT_PERIODS: pairs}
+        for cut, own in parts.items():
             for key, exceptions in counts.exceptions_in(cut).items() if cut in states else ():
-                part = parts.setdefault(key, Part(total.source.empty(), key=key))
-                part.exceptions = exceptions
+                own.setdefault(key, Part(total.source.empty(), key=key)).exceptions = exceptions
             for (key, number), bucket in _pairs(states.get((*cut, "bucket"))):
-                if key in parts:  # A merge may have had no room for it.
-                    parts[key].buckets[int(number)] = tally_of(bucket)
+                if key in own:  # A merge may have had no room for it.
+                    own[key].buckets[int(number)] = tally_of(bucket)
         total.buckets = {
             cast(int, n): tally_of(rows) for n, rows in _items(states.get(("bucket",)))
         }
@@ -135,10 +136,10 @@ class Breakdown:
         if counts.period and PERIODS in states:
             found.period = counts.period
             total.periods = dict(sorted(cast(dict[float, Part], periods).items()))
-            crossed = _pairs(states.get((*SEGMENTS, *PERIODS)))
-            for (key, start), rows in sorted(crossed, key=lambda pair: pair[0][1]):
+            crossed = cast(dict[tuple[Hashable, float], Part], parts[SEGMENT_PERIODS])
+            for key, start in sorted(crossed, key=lambda pair: pair[1]):
                 if key in segments:
-                    segments[key].periods[start] = Part(rows)
+                    segments[key].periods[start] = crossed[key, start]
         return found
 
     @cached

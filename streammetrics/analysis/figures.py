@@ -99,6 +99,13 @@ class Figures:
         return bool(sides) and bool(np.sum(sides, axis=0).min() >= _LEAST_BUCKETS)
 
     @property
+    def classes_left_out(self) -> int:
+        """Those that a mean ROC AUC goes without, for want of positives or negatives."""
+        if not (self.task.columns and self.task.curves and self.task.labelled):
+            return 0
+        return int(np.count_nonzero(~self.reading.tally.totals().all(axis=0))) % self.task.width
+
+    @property
     def _needs_buckets(self) -> bool:
         return not self.independent or self.task.by_entry or not counts_rows(self.reading.tally)
 

@@ -73,6 +73,13 @@ def _of_parts(found: Findings, labelled: bool) -> Iterator[str]:
                 f"{wide:,} of the {key} have wide bounds, since many positives and negatives "
                 "share a bin."
             )
+    usual = sum(math.isnan(row.get("roc_auc", 0)) for row in found.get("classes", ()))
+    for key, name in (("segments", "name"), ("periods", "start")):
+        if some := [r[name] for r in found.get(key, ()) if r.get("classes_left_out", 0) > usual]:
+            yield (
+                f"In the {key} {_some(some)}, the mean ROC AUC leaves out a class, for want of "
+                "positives or negatives."
+            )
     anew = list(filter(naming.sets_own_threshold, found.get("metrics", ())))
     if anew and (found.get("segments") or found.get("periods")):
         yield (

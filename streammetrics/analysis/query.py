@@ -99,7 +99,9 @@ class Query:
 
     def unknown_name(self, models: Collection[str]) -> ValueError:
         names = self.threshold if isinstance(self.threshold, dict) else ()
-        unknown = next(name for name in names if name not in (*models, ""))
+        unknown = next((name for name in names if name not in (*models, "")), None)
+        if unknown is None:
+            return ValueError("--threshold names labels, but these models have none")
         return ValueError(f"--threshold names {unknown!r}; the models are {', '.join(models)}")
 
     def declared(self, own: OwnThreshold | None, from_logits: bool) -> list[float]:
@@ -187,9 +189,10 @@ def _plain(given: Foreign) -> Foreign:
 
 
 def _number(given: Foreign) -> float:
-    if math.isnan(number := float(given)):
-        raise ValueError("--threshold must be a number")
-    return number
+    with suppress(TypeError):
+        if not isinstance(given, bool) and not math.isnan(number := float(given)):
+            return number
+    raise ValueError(f"--threshold must be a number; got {given!r:.60}")
 
 
 def _number_or_target(text: str) -> float | str:

@@ -86,16 +86,15 @@ class Requirement(NamedTuple):
 
     def _miss(self, known: _Evidence) -> Findings | None:
         holds, (least, most) = _RELATIONS[self.relation], known.bounds
-        value, why = known.value, known.why
+        value, why, wide = known.value, known.why, is_open(known.value, least, most, WIDE)
+        if self.end is not None:  # It allows for the bounds, so it may lie that much further in.
+            value, inward = known.interval[self.end], (most - least) * (-1) ** self.end
+            least, most = sorted([value, value + inward])
         if why:
             value = math.nan
-        elif self.end is not None:
-            value = known.interval[self.end]
-            if math.isnan(value) and not math.isnan(known.value):
-                why = "there is no interval, for want of enough independent rows or known weights"
-        elif is_open(value, least, most, WIDE) and holds(value, self.limit) != all(
-            holds(end, self.limit) for end in known.bounds
-        ):
+        elif math.isnan(value) and not math.isnan(known.value):
+            why = "there is no interval, for want of enough independent rows or known weights"
+        elif wide and holds(value, self.limit) > all(holds(x, self.limit) for x in (least, most)):
             why = f"binning leaves it anywhere from {least:.4g} to {most:.4g}; try --exact"
         if holds(value, self.limit) and not why:
             return None
@@ -115,16 +114,20 @@ class Requirement(NamedTuple):
                     continue
                 source, whose = rows[0], whose | {"baseline": rows[0]["baseline"]}
                 involved.append(models[source["baseline"]])
-            unmet = next(filter(None, map(self._unmet_target, involved)), None)
+            unmet = next(filter(None, map(self._lack_of_threshold, involved)), None)
             for each in self._in(source, found, min_rows):
                 yield each._replace(place=whose | each.place, why=each.why or unmet)
 
-    def _unmet_target(self, found: Findings) -> str | None:
-        if not (self.is_readout and "target" in found) or found["target"]["met"]:
+    def _lack_of_threshold(self, found: Findings) -> str | None:
+        if found.get("mixed_thresholds"):
+            why = "the shards differ in their thresholds; choose one with --threshold"
+        elif "target" in found and not found["target"]["met"]:
+            why = f"no threshold meets {found['target']['of']}"
+        else:
             return None
-        readout = naming.named(self.name, found["kind"])
-        follows = "threshold" in readout.arguments and "threshold" not in readout.given
-        return f"no threshold meets {found['target']['of']}" if follows else None
+        readout = naming.named(self.name, found["kind"]) if self.is_readout else None
+        follows = readout and "threshold" in readout.arguments and "threshold" not in readout.given
+        return why if follows else None
 
     def _in(self, source: Findings, found: Findings, min_rows: int) -> Iterator[_Evidence]:
         """`source` has the figures, and `found` says how many rows each part had."""
@@ -162,6 +165,7 @@ class Requirement(NamedTuple):
     def _of_gap(self, gap: Findings, kind: str) -> _Evidence:
         place = {key: gap[key]["name"] for key in ("largest", "smallest") if gap[key]}
         why = None if place else "it needs two segments with enough rows"
+        place = place if len({*place.values()}) > 1 else {}  # All are equal.
         if gap["undefined"]:
             why = f"{self.name} is undefined in segment {gap['undefined'][0]!r}"
         return _Evidence(place, gap[kind], *_ranges(gap, kind), why)

@@ -76,9 +76,10 @@ class Results:
     def _total(self, model: str) -> Figures:
         breakdown, counts, found = self.models[model], self.models[model].counts, self.found[model]
         own = self.query.threshold_of(model, self.models)
+        target: Findings = {}
         if own is None and counts:
             own = counts.targets.get(model)
-        target = {}
+            target = {"mixed_thresholds": True} if model in counts.mixed_thresholds else {}
         if isinstance(own, str):
             own, target["target"] = _aimed(breakdown.total, own)
         self.thresholds[model] = own
@@ -134,6 +135,7 @@ class Results:
             row, left_out = findings.of_part(own, self._asked, self._ranged), own.part.left_out
             row["input_rows"] = own.part.counted + left_out.total()
             row |= {"left_out": dict(left_out)} if left_out else {}
+            row |= {"classes_left_out": n} if (n := own.classes_left_out) else {}
             self.found[model].setdefault(key, []).append(name | row)
             rows = [each for each in self.differences if each["model"] == model]
             if rows and (theirs := figures.get(rows[0]["baseline"])):
@@ -204,6 +206,7 @@ class Results:
             yield from (Finding(sure, whose | facts) for sure, facts in own)
             if not (place and breakdown.counts):  # A table's models all have the same rows.
                 yield from attention.uncounted(found)
+                yield from attention.uncounted_for_a_time(breakdown)
         yield from attention.worse(self.differences)
 
 

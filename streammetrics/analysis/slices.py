@@ -65,7 +65,7 @@ def slices(models: Mapping[str, Breakdown], totals: Mapping[str, Figures]) -> li
                 for sure, facts in filter(None, judged):
                     figure = {"metric": shown, shown: facts.pop(metric)}
                     found.append(Finding(sure, place | facts | figure))
-    return sorted(found, key=lambda each: -each.sure)[:_MOST_LISTED]
+    return sorted(found, key=attention.urgency)[:_MOST_LISTED]
 
 
 def _weak(its: _Slice, metric: str, tests: int, usual: float) -> Finding | None:
@@ -92,7 +92,8 @@ def _fell(its: _Slice, breakdown: Breakdown, metric: str, tests: int) -> Finding
     period, effect = breakdown.period, its.figures.design_effect(metric)
     if not (period and (found := attention.fall(its.figures.part, period, effect, tests))):
         return None
-    facts = found.facts
+    if (facts := found.facts)["verdict"] != "fell":
+        return found
     low = [
         d for at, d in its.doubts.items() if facts["since"] <= period.text_of(at) <= facts["until"]
     ]

@@ -77,22 +77,14 @@ def merged(paths: list[str], *outputs: Path | None) -> Counts:
     check_distinct(every_file)  # A file may also come up again through its folder.
     check_outputs(list(outputs), every_file)
     total: Counts | None = None
-    declared: set[float] = set()
     for path in (shard for given in paths for shard in _shards_at(given, inside.get(given, []))):
         counts = _read(path)
-        declared.update(_declared(counts))
         try:
             total = counts if total is None else total + counts
         except ValueError as error:
             raise ValueError(f"{paths[0]} and {path}: {error}") from None
     assert total is not None
-    if lost := sorted(declared - _declared(total)):
-        warn(f"not all shards have the threshold(s) {lost}")
     return total
-
-
-def _declared(counts: Counts) -> set[float]:
-    return {threshold for model in counts.models for threshold in counts.main(model).thresholds}
 
 
 def _shards_at(path: str, inside: list[str]) -> list[str]:

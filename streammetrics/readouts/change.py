@@ -22,6 +22,7 @@ _LEAST_TRIALS = 30  # For an AUC, about ten positives.
 _ONE_SIGMA = math.erf(0.5**0.5)
 _SPREAD_OF_LABELS = 2  # Allows for labels of one row that go together, and for unequal ones.
 _GROUPS = 32
+_LEAST_NORMAL_TRIALS = 100  # With fewer, a share is too skewed for the far tail of a t-test.
 
 
 class Trials(NamedTuple):
@@ -37,7 +38,16 @@ class Fall(NamedTuple):
     before: float
     after: float
     z: float
-    p_value: float
+    runs: int  # That were tried.
+
+    @property
+    def p_value(self) -> float:
+        return min(math.erfc(self.z / 2**0.5) / 2 * self.runs, 1.0)
+
+    def by_student(self, freedom: int) -> "Fall":
+        """Allow for a variance that is itself estimated. This is Wallace's z for a t."""
+        z = math.sqrt((freedom - 0.5) * math.log1p(self.z**2 / freedom))
+        return self._replace(z=math.copysign(z, self.z))
 
 
 def fell(drop: float, p_value: float) -> bool:
@@ -152,8 +162,19 @@ def find_fall(steps: Trials, reference: Trials | None, lasting: bool = True) -> 
     large = (before - after > LARGE_DROP) & (z > intervals.critical(len(z), 1 - 2 * SIGNIFICANT))
     best = int(np.argmax(np.where(large, z, -np.inf) if large.any() else z))
     start, stop = np.append(filled, len(steps.sizes))[[starts[tried[best]], stops[tried[best]]]]
-    p_value = min(math.erfc(z[best] / 2**0.5) / 2 * len(z), 1.0)
-    return Fall(int(start), int(stop), before[best].item(), after[best].item(), z[best], p_value)
+    return Fall(int(start), int(stop), before[best].item(), after[best].item(), z[best], len(z))
+
+
+def beside_the_rest(steps: Trials, fall: Fall) -> Fall | None:
+    """Judge a fall by how much the other steps vary among themselves, if they can tell."""
+    shares, sizes = np.delete(steps, slice(fall.start, fall.stop), axis=1)
+    freedom, variance = int(np.count_nonzero(sizes)) - 1, fall.before * (1 - fall.before)
+    if freedom < 1 or not variance:
+        return None
+    overdispersion = max(sizes @ (shares - fall.before) ** 2 / (freedom * variance), 1)
+    if np.median(sizes[sizes > 0]) < _LEAST_NORMAL_TRIALS * overdispersion:
+        return None
+    return fall._replace(z=fall.z / math.sqrt(overdispersion)).by_student(freedom)
 
 
 def drift_start(steps: list[Tally], whole: Tally, reference: Tally | None, column: int) -> int:

@@ -167,6 +167,8 @@ def look(item: Findings, results: Results) -> str:
     )
     if verdict == "fell":
         text = f"{figure} fell to {item[metric]:.3f} {when}, from {item['against']:.3f}{rows}"
+    elif verdict == "undefined":
+        text = f"no row is {item['lacks']} {when}{rows}"
     elif verdict == "weak":
         text = f"{figure} is {item[metric]:.3f}, against {item['against']:.3f} in all rows{rows}"
     elif verdict == "worse":
@@ -181,18 +183,25 @@ def look(item: Findings, results: Results) -> str:
         text = f"the scores{whose} drifted {when}, with a PSI of {item['psi']:.2f}"
     else:
         reasons = (f"{rows:,} {_LEFT_OUT[reason]}" for reason, rows in item["left_out"].items())
-        text = f"no row was counted ({', '.join(reasons)})"
+        text = f"no row was counted {when}{' ' * bool(when)}({', '.join(reasons)})"
     return printable(f"{where}: {text}.")
 
 
 def nothing_stands_out(results: Results) -> str | None:
     """What was searched in vain, if anything was."""
-    first = next(iter(results.found.values()))
-    kinds = [key[:-1] for key in ("segments", "periods") if len(first.get(key, ())) > 1]
-    kinds += ["slice"] * results.has_slices
-    if results.attention or not kinds or first["kind"] == "scores":
+    (model, first), *later = results.found.items()
+    task = results.models[model].task
+    if results.attention or not (task.labelled and first["intervals"].get(main_figure(task))):
         return None
-    return f"No {' or '.join(kinds)} is shown to be worse than the rest."
+    kinds = [key[:-1] for key in ("segments", "periods") if len(first.get(key, ())) > 1]
+    claims = ["to have fallen"] * ("periods" in first) + ["to fare worse in a later model"] * bool(
+        later
+    )
+    kinds += ["slice"] * (results.has_slices and not (claims or results.slices))
+    said = [f"No {' or '.join(kinds)} is shown to be worse than the rest."] * bool(kinds)
+    if results.has_slices and claims and not results.slices:
+        said.append(f"No slice is shown {' or '.join(claims)}.")
+    return " ".join(said) or None
 
 
 def _of_model(results: Results, model: str) -> str:

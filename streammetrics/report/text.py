@@ -197,7 +197,7 @@ def _slices(results: Results) -> Iterator[Table]:
     def cells(row: Findings) -> list[str]:
         when = moment(row["since"]) if "since" in row else ""
         own = [row["column"], row["value"], row.get("model", ""), _title(row["metric"])]
-        figures = map(number, (row["count"], row[row["metric"]], row["against"]))
+        figures = map(number, (row["count"], row[row["metric"]], row.get("against", math.nan)))
         return [*map(printable, own), *figures, row["verdict"], when]
 
     header = ["Column", "Value", "Model", "Metric", "Rows", "Figure", "Against", "Verdict", "Since"]

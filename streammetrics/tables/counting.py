@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Hashable
+from operator import methodcaller
 from typing import cast
 
 import numpy as np
@@ -86,7 +87,7 @@ class Counter:
         rows = fields.get("total", fields.get("weight", lines)) if self._plan.has_repeats else lines
         rows = np.where((rows >= 0) & (rows < 2**53), rows, 1)
         self._all_skipped += len(lines) * (reason == "skipped")
-        for cut in {SEGMENTS, PERIODS} & {*counts.cuts}:
+        for cut in [cut for cut in counts.cuts if cut and "bucket" not in cut]:
             if not (known := _has_key(cut, fields, counts.by)).any():
                 continue
             places, keys = self._keys(cut, some_rows(fields, known))
@@ -157,6 +158,8 @@ class Counter:
                 for name, each in blanks.items()
             },
             by=list(plan.by),
+            label=list(plan.label),
+            pos_label=sorted(plan.pos_label),
             period=plan.period,
             cluster=plan.cluster,
             spellings={} if plan.predicts_classes else None,
@@ -215,9 +218,9 @@ def _rooms(plan: Plan, blank: Mergeable) -> dict[Cut, int]:
 
 def _has_key(cut: Cut, fields: Fields, by: list[str]) -> Bools:
     """A time may be unreadable, and a row without a label lacks what the labels would say."""
-    if cut == PERIODS:
-        return np.asarray(~np.isnan(fields["time"]))
-    return np.asarray(np.logical_and.reduce([fields[f"by {name}"] >= 0 for name in by]))
+    known = [fields[f"by {name}"] >= 0 for name in by if "segment" in cut]
+    known += [~np.isnan(fields["time"])] if "period" in cut else []
+    return np.asarray(np.logical_and.reduce(known))
 
 
 def update(state: Mergeable, plan: Plan, model: str, fields: Fields, keys: Coded | None) -> None:
@@ -234,9 +237,8 @@ def update(state: Mergeable, plan: Plan, model: str, fields: Fields, keys: Coded
         if keys:
             batch.keys, batch.key_names = batch.per_row(keys[0], "key"), keys[1]
         # In one piece, where `update` would go through it in chunks.
-        (chunk,) = Unchecked(batch).chunks(holder.contents.settings, batch.scores.size)
-        rows = chunk()
-        holder.change(lambda before: before.plus(rows))
+        for chunk in Unchecked(batch).chunks(holder.contents.settings, batch.scores.size):
+            holder.change(methodcaller("plus", chunk()))
     except ValueError as error:
         where = f"y_true={', '.join(plan.label)!r} and y_score={plan.models[model]!r:.200}"
         raise ValueError(f"in a batch with {where}: {error}") from None

@@ -50,6 +50,9 @@ class Counts:
     # With `--predicted`, how the labels spell each class. The states have the canonical names.
     spellings: dict[str, str] | None = None
     targets: dict[str, str] = dataclasses.field(default_factory=dict)  # Such as top=20%, by model.
+    mixed_thresholds: list[str] = dataclasses.field(default_factory=list)  # Such models.
+    label: list[str] = dataclasses.field(default_factory=list)
+    pos_label: list[str] = dataclasses.field(default_factory=list)
     first_fault: str | None = None
     labels_seen: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
@@ -86,6 +89,7 @@ class Counts:
         if len(cut) > 1 and self.overflow(cut):
             for states in self.models.values():
                 del states[cut]
+            self.exceptions = Counter({k: n for k, n in self.exceptions.items() if k[1] != cut})
 
     def with_classes(self, classes: Iterable[Hashable]) -> "Counts":
         """For predicted classes, which become known as the rows come: allow for these too."""
@@ -106,7 +110,13 @@ class Counts:
             models={name: self.first},
             slices={(name, *key[1:]): table for key, table in self.slices.items()},
             targets=dict.fromkeys([name], *self.targets.values()) if self.targets else {},
+            mixed_thresholds=[name] * len(self.mixed_thresholds),
         )
+
+    def threshold_of(self, model: str) -> object:
+        """What decides where a model's rates are read."""
+        settings = settings_of(self.main(model))
+        return self.targets.get(model) or settings.column_thresholds or settings.default_threshold
 
     def __add__(self, other: "Counts") -> "Counts":
         """What only one side has is dropped, with a note."""
@@ -139,6 +149,13 @@ class Counts:
         }
         if len(slices) < max(map(len, sliced)):
             notes.append("Some slices are left out, since the shards differ in their options.")
+        mixed = [
+            name
+            for name in a.models
+            if a.threshold_of(name) != b.threshold_of(name)
+            or name in a.mixed_thresholds + b.mixed_thresholds
+        ]
+        notes += ["The shards differ in --threshold, so none of theirs applies."] * bool(mixed)
         exceptions = a.exceptions + b.exceptions
         total = Counts(
             {
@@ -156,11 +173,14 @@ class Counts:
                 for key in a.join | b.join
                 if key not in _OF_LABELS
             },
-            exceptions=Counter({key: rows for key, rows in exceptions.items() if kept(key[1])}),
+            exceptions=Counter({key: rows for key, rows in exceptions.items() if key[1] in cuts}),
             slices=slices,
             slice_texts=a.slice_texts | b.slice_texts,
             spellings=None if a.spellings is None else _least(a.spellings, b.spellings or {}),
-            targets=a.targets if a.targets == b.targets else {},
+            targets={name: text for name, text in a.targets.items() if name not in mixed},
+            mixed_thresholds=mixed,
+            label=a.label or b.label,
+            pos_label=(a if a.label else b).pos_label,
             first_fault=a.first_fault or b.first_fault,
             labels_seen=list(dict.fromkeys([*a.labels_seen, *b.labels_seen])),
             notes=list(dict.fromkeys(notes)),
@@ -174,13 +194,13 @@ class Counts:
 def _differences(a: Counts, b: Counts) -> Iterable[str]:
     unlike = {  # A shard of the library's own making names neither.
         "--score": all([*a.models, *b.models]) and list(a.models) != list(b.models),
+        "--label": a.label and b.label and a.label != b.label,
+        "--pos-label": a.label and b.label and a.pos_label != b.pos_label,
         "--by or --bands": a.by and b.by and (a.by, a.bands) != (b.by, b.bands),
     }
     yield from (f"The shards differ in {key}, yet were added up." for key in unlike if unlike[key])
     if a.period != b.period:
         yield "There are no periods, since the shards differ in --time, --every or --timezone."
-    if a.targets != b.named_as(a).targets:
-        yield "The shards differ in the target of --threshold, so it does not apply."
 
 
 def _least(a: dict[str, str], b: dict[str, str]) -> dict[str, str]:

@@ -44,7 +44,7 @@ def check_predictions(column: str, total: Mergeable, labels: Collection[str]) ->
     classes = settings_of(total).task.columns or ()
     keys = cast(Tally, state_of(total)).outcomes.keys
     predicted = [str(classes[place]) for place in np.unique(keys % len(classes)).tolist()]
-    if len(labels) > 1 and set(predicted).isdisjoint(labels):
+    if len(labels) > 1 and predicted and set(predicted).isdisjoint(labels):
         raise ValueError(
             f"no prediction of {column!r} is a class of the labels: it has such as "
             f"{predicted[-1]!r:.60}, and they have {min(labels)!r:.60}. For scores, use --score"

@@ -29,10 +29,14 @@ _AS_THEY_ARE = (
     "join",
     "spellings",
     "targets",
+    "mixed_thresholds",
+    "label",
+    "pos_label",
     "first_fault",
     "notes",
     "bands",
 )
+_LISTS = ("by", "mixed_thresholds", "label", "pos_label", "notes")
 _SLICE_ARRAYS = {"slice_keys": "i8", "slice_places": "i4", "slice_sums": "f8"}
 
 
@@ -146,9 +150,9 @@ def from_annex(header: Json, arrays: Arrays, main: Mergeable | None = None) -> C
     }
     require(all(key[0] in REASONS for key in exceptions), "rows are left out for no known reason")
     spellings = facts.get("spellings")
+    lists: Json = {name: list(map(str, facts.get(name, ()))) for name in _LISTS}
     return Counts(
         _states_from(facts, arrays, main),
-        by=list(map(str, facts.get("by", ()))),
         period=Period.of(every, timezone) if every else None,
         cluster=cluster,
         ignored=whole(facts.get("ignored", 0), "the ignored rows"),
@@ -160,8 +164,8 @@ def from_annex(header: Json, arrays: Arrays, main: Mergeable | None = None) -> C
         spellings=None if spellings is None else _texts(spellings),
         targets=_texts(facts.get("targets", {})),
         first_fault=fault,
-        notes=list(map(str, facts.get("notes", ()))),
         bands={str(k): list(map(float, v)) for k, v in facts.get("bands", {}).items()},
+        **lists,
     )
 
 

@@ -115,7 +115,7 @@ function looks() {
   // The weakest segment has a line of its own.
   const listed = data.looks.filter(({ verdict, is_slice }) => is_slice || verdict !== "weak");
   const line = ({ text: sentence, model, segment, verdict, is_slice }) => {
-    const overTime = ["fell", "drifted"].includes(verdict);
+    const overTime = ["fell", "undefined", "drifted"].includes(verdict);
     const id = is_slice
       ? "slices"
       : overTime
