@@ -8,6 +8,7 @@ from streammetrics.accumulators.comparing import compare
 from streammetrics.accumulators.mergeable import merge
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
+from streammetrics.accumulators.scoring import score
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.stored import from_bytes, load
 from streammetrics.binning.bins import Bins
@@ -48,6 +49,7 @@ __all__ = [
     "load",
     "load_folder",
     "merge",
+    "score",
     "set_max_threads",
 ]
 

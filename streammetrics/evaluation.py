@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from datetime import timedelta
 from typing import Literal, ParamSpec, Self, cast
 
-from streammetrics.accumulators.mergeable import Mergeable, settings_of
+from streammetrics.accumulators.mergeable import Mergeable
 from streammetrics.accumulators.stored import Stored
 from streammetrics.analysis.breakdown import breakdowns
 from streammetrics.analysis.findings import finite
@@ -16,6 +16,7 @@ from streammetrics.analysis.results import Results
 from streammetrics.inputs.arrays import Foreign
 from streammetrics.inputs.tasks import Binary, Multilabel
 from streammetrics.inputs.thresholds import Threshold, by_column
+from streammetrics.readouts import naming
 from streammetrics.report import sentences, text
 from streammetrics.report.markdown import markdown
 from streammetrics.report.page import render
@@ -28,6 +29,7 @@ from streammetrics.shards.container import Arrays
 from streammetrics.tables import saving
 from streammetrics.tables.config import OUTPUTS, read_config
 from streammetrics.tables.counts import Counts
+from streammetrics.tables.finishing import as_asked
 from streammetrics.tables.options import Bands, Names, naming_keywords
 from streammetrics.tables.plan import Plan
 from streammetrics.tables.predicted import as_labels_spell
@@ -271,8 +273,11 @@ def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Plan, Query]
         "join": plan.ids,
     }
     # Whether one column of labels is a list, and so multilabel, only its rows will tell.
-    blank = plan.blank("", multilabel=not plan.classes and query.threshold is not None)
-    for warning in query.check(blank, plan.models, [s for s, given in scopes.items() if given]):
+    names = plan.label if len(plan.label) > 1 else plan.classes
+    blank = plan.blank("", len(names or "ab"), not plan.classes and _needs_labels(query))
+    checked = query if names else query.of_any_class()
+    blank = as_asked(plan.settled(()), blank, 0, {})
+    for warning in checked.check(blank, plan.models, [s for s, given in scopes.items() if given]):
         warn(warning)
     own = {model: query.threshold_of(model, plan.models) for model in plan.models}
     by_label = {model: each for model, each in own.items() if isinstance(each, list | dict)}
@@ -280,7 +285,15 @@ def prepared(options: Json, warn: Callable[[str], object]) -> tuple[Plan, Query]
         for each in by_label.values():
             by_column(each, Multilabel(tuple(plan.label)) if plan.per_class else Binary())
     declared = {model: query.declared(each, plan.from_logits) for model, each in own.items()}
-    return dataclasses.replace(plan, thresholds=declared, label_thresholds=by_label), query
+    given = query.threshold is not None
+    return dataclasses.replace(
+        plan, thresholds=declared, label_thresholds=by_label, has_threshold=given
+    ), query
+
+
+def _needs_labels(query: Query) -> bool:
+    """Whether it asks for what only multilabel metrics have."""
+    return query.threshold is not None or any(map(naming.is_of_rows, query.asked))
 
 
 def counted(
@@ -313,6 +326,4 @@ def counted(
     counts = evaluating.counted(plan, count)
     own = {model: query.threshold_of(model, plan.models) for model in plan.models}
     counts.targets = {model: each for model, each in own.items() if isinstance(each, str)}
-    if counts.targets and settings_of(counts.main()).task.exclusive:
-        raise ValueError("--threshold does not apply to multiclass metrics")
     return counts

@@ -6,6 +6,7 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
+from sklearn.metrics import roc_auc_score
 from torch.utils.data import DataLoader, TensorDataset
 from torchmetrics import MetricCollection
 
@@ -14,6 +15,7 @@ from streammetrics.integrations.torch import TorchMetric
 from tests.support import binary, draw
 
 Y, S = map(torch.tensor, draw(rows=400))
+USER = torch.arange(400) // 40  # Each one has rows on both ranks.
 READOUTS = ("roc_auc", "average_precision", "count")
 
 
@@ -25,15 +27,18 @@ class Model(lightning.LightningModule):
             {name: TorchMetric(sm.BinaryMetrics(), name) for name in READOUTS}
         )
         self.validation = TorchMetric(sm.BinaryMetrics())
+        self.per_user = TorchMetric(sm.Segments(sm.BinaryMetrics()))
         self.logged = []
 
     def training_step(self, batch):
-        self.metrics.update(*batch)
+        self.metrics.update(*batch[:2])
         self.log_dict(self.metrics, on_step=False, on_epoch=True)
         return self.weight.square().sum()
 
     def validation_step(self, batch):
-        self.validation(*batch)
+        self.per_user.update(*batch[:2], key=batch[2])
+        self.log("per_user", self.per_user)
+        self.validation(*batch[:2])
         self.log("validation", self.validation)
 
     def on_train_epoch_end(self):
@@ -46,7 +51,7 @@ class Model(lightning.LightningModule):
 
 
 def fit(epochs, callbacks=(), checkpoint=None):
-    model, loader = Model(), DataLoader(TensorDataset(S, Y), batch_size=20)
+    model, loader = Model(), DataLoader(TensorDataset(S, Y, USER), batch_size=20)
     trainer = lightning.Trainer(
         accelerator="cpu",
         devices=2,
@@ -65,6 +70,7 @@ def fit(epochs, callbacks=(), checkpoint=None):
 if __name__ == "__main__":
     folder, single = sys.argv[1], binary(Y, S).compute()
     expected = {name: single[name] for name in READOUTS} | {"validation": single["roc_auc"]}
+    expected["per_user"] = sum(map(roc_auc_score, Y.split(40), S.split(40))) / 10
     savers = [
         ModelCheckpoint(folder, "{epoch}", save_top_k=-1),
         ModelCheckpoint(folder, "{step}", save_top_k=-1, every_n_train_steps=4),

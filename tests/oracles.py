@@ -1,7 +1,8 @@
 """Each read-out of the catalog, from raw rows, by scikit-learn or by its definition."""
 
 import numpy as np
-from scipy import optimize
+from model_diagnostics import scoring
+from scipy import optimize, stats
 from sklearn import metrics as sk
 
 
@@ -17,6 +18,7 @@ def rates_of(tp, fp, fn, tn, beta=1.0):
     return {
         **dict.fromkeys(["recall", "tpr"], recall),
         **dict.fromkeys(["specificity", "tnr"], specificity),
+        **{"tp": tp, "fp": fp, "fn": fn, "tn": tn},
         "flagged": (tp + fp) / rows,
         "precision": tp / (tp + fp),
         "npv": tn / (tn + fn),
@@ -92,9 +94,68 @@ def gini(y, s, w, **more):
     return 2 * roc_auc(y, s, w, **more) - 1
 
 
+def costs(counts, fp=1.0, fn=1.0, prevalence=None):
+    rates = rates_of(*counts)
+    share = (counts[0] + counts[2]) / sum(counts) if prevalence is None else prevalence
+    return (1 - share) * fp * rates["fpr"] + share * fn * rates["fnr"]
+
+
+def cost(y, s, w, threshold=0.5, **given):
+    found = rates(y, s >= threshold, w)
+    return costs([found[count] for count in ("tp", "fp", "fn", "tn")], **given)
+
+
+def net_benefit(y, s, w, threshold=0.5):
+    return np.average((s >= threshold) * np.where(y, 1, threshold / (threshold - 1)), weights=w)
+
+
+def part_of_brier(name):
+    def part(y, s, w):
+        parts = scoring.decompose(y * 1.0, s, w, scoring_function=scoring.SquaredError())
+        return parts[name][0]
+
+    return part
+
+
+def of_a_list(function):
+    """Ranks are of rows, so there is none for weights that are no repeat counts."""
+    return lambda y, s, w, **top: function(y, s, **top) if (w == 1).all() else np.nan
+
+
+def first_positive(y, s):
+    """Its possible ranks, and their chances when ties are broken at random."""
+    tied, above = s == s[y].max(), np.count_nonzero(s > s[y].max())
+    misses = np.count_nonzero(tied & ~y)
+    passed = np.arange(misses + 1)
+    return above + passed + 1, stats.nhypergeom(tied.sum(), misses, 1).pmf(passed)
+
+
+def mrr(y, s, top=np.inf):
+    ranks, chances = first_positive(y, s)
+    return chances @ ((ranks <= top) / ranks)
+
+
+def hit_rate(y, s, top=1):
+    ranks, chances = first_positive(y, s)
+    return chances @ (ranks <= top)
+
+
+def ndcg(y, s, top=None):
+    return sk.ndcg_score([y * 1], [s], k=top and int(top))
+
+
+def aurc(y, s, w):
+    wrong = (y != s.argmax(1))[np.argsort(-s.max(1))]
+    return np.mean(wrong.cumsum() / np.arange(1, len(y) + 1)) if (w == 1).all() else None
+
+
 RANKING = {f.__name__: f for f in (roc_auc, average_precision, gini)}
 BINARY = RANKING | {
     **{f.__name__: f for f in (partial_auc, equal_error_rate, calibration_error, log_loss)},
+    **{f.__name__: f for f in (cost, net_benefit)},
+    **{f.__name__: of_a_list(f) for f in (ndcg, mrr, hit_rate)},
+    **{name: part_of_brier(name) for name in ("miscalibration", "discrimination")},
+    "min_cost": lambda y, s, w, **given: costs(sweep(y, s, w), **given).min(),
     "prevalence": lambda y, s, w: np.average(y, weights=w),
     "ks": lambda y, s, w: np.abs(rates_of(*sweep(y, s, w))["youden"]).max(),
     "break_even": lambda y, s, w: at_top(y, s, w, w @ y)["precision"],
@@ -119,6 +180,7 @@ MULTICLASS = {
     "balanced_accuracy": lambda y, s, w: sk.balanced_accuracy_score(
         y, s.argmax(1), sample_weight=w
     ),
+    "aurc": aurc,
     "brier": BINARY["brier"],
     "log_loss": log_loss,
     "calibration_error": lambda y, s, w, **more: calibration_error(
@@ -136,9 +198,21 @@ def oracle(name, y, s, w):
         return None
     if s.ndim == 1:
         return _of_binary(base, given, y, s, w)
-    multiclass, threshold = y.ndim == 1, given.pop("threshold", 0.5)
-    if multiclass and base in MULTICLASS:
+    multiclass, own = (
+        y.ndim == 1,
+        set(given) - {"average"} - ({"threshold"} if y.ndim > 1 else set()),
+    )
+    if base == "subset_accuracy":
+        return sk.accuracy_score(y, s >= 0.5, sample_weight=w)
+    if given.get("average") == "samples":
+        return AVERAGED_RATES[base](
+            y, s >= 0.5, average="samples", sample_weight=w, zero_division=np.nan
+        )
+    if multiclass and base in MULTICLASS and not {"average", "class"} & set(given):
         return MULTICLASS[base](y, s, w, **given)
+    if own or base not in (*RANKING, *AVERAGED_RATES, "accuracy"):
+        return _of_classes(base, given, y, s, w)
+    threshold = given.pop("threshold", 0.5)
     average = {"none": None}.get(word := given.pop("average", "macro"), word)
     if base in RANKING:
         return RANKING[base](np.eye(s.shape[1])[y] if multiclass else y, s, w, average=average)
@@ -152,6 +226,23 @@ def oracle(name, y, s, w):
             return np.where(flagged.any(axis=0), found, np.nan)
         return found
     return 1 - sk.hamming_loss(y, predicted, sample_weight=w) if base == "accuracy" else None
+
+
+def _of_classes(base, given, y, s, w):
+    """Without a threshold of its own, a multiclass rate goes by each row's top score."""
+    sides = np.eye(s.shape[1], dtype=bool)[y] if y.ndim == 1 else y
+    at_a_threshold = base == "cost" or (
+        base not in BINARY and not set(given) - {"average", "class"}
+    )
+    if y.ndim == 1 and at_a_threshold and "threshold" not in given:
+        s = np.eye(s.shape[1])[s.argmax(1)]
+    average, column = given.pop("average", "macro"), given.pop("class", None)
+    if average == "micro":
+        return _of_binary(base, given, sides.ravel(), s.ravel(), w.repeat(s.shape[1]))
+    each = [_of_binary(base, dict(given), *own, w) for own in zip(sides.T, s.T, strict=True)]
+    if column is not None or average == "none":
+        return each if column is None else each[int(column)]
+    return np.average(each, weights=w @ sides if average == "weighted" else None)
 
 
 def _of_binary(base, given, y, s, w):

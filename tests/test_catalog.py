@@ -22,6 +22,10 @@ ARGUMENTS = {
     "beta": [2],
     "weights": ["quadratic"],
     "n_bins": [3],
+    "fp": [0.5],
+    "fn": [10],
+    "prevalence": [0.01],
+    "top": [3],
     "strategy": ["quantile", "logit"],
 }
 GOALS = [f"{a}@{b}={limit}" for a, b in itertools.permutations(RATES, 2) for limit in (0.3, 0.8)]
@@ -37,8 +41,21 @@ def names(kind):
     return found
 
 
+OF_ANY_CLASS = ["fpr@tpr=0.95", "ks", "normalized_entropy", "cost@fn=3", "f1@threshold=0.3", "tp"]
+OF_ANY_CLASS += ["recall@top=5", "min_cost", "ndcg@top=3"]
+WHICH = ["", "@class=1", "@average=weighted", "@average=micro", "@average=none"]
+BY_CLASS = list(map("".join, itertools.product(OF_ANY_CLASS, WHICH)))
+BY_ROW = [f"{rate}@average=samples" for rate in ("precision", "recall", "f1")]
+
+
 def with_some_goals(kind, seed):
-    return names(kind) + (GOALS[seed % 12 :: 12] if kind == "binary" else [])
+    if kind == "binary":
+        return names(kind) + GOALS[seed % 12 :: 12]
+    return names(kind) + BY_CLASS[seed % 12 :: 12] + BY_ROW * (kind == "multilabel")
+
+
+def is_a_count(name):
+    return name.partition("@")[0] in ("tp", "fp", "fn", "tn")
 
 
 def sample(kind, seed):
@@ -106,15 +123,15 @@ def test_repeat_counts_are_rows_and_the_unit_of_other_weights_is_nothing(kind):
             grouped.interval(name), rows.interval(name), 1e-9, 1e-12, err_msg=name
         )
         if "top=" not in name and "quantile" not in name:
-            np.testing.assert_allclose(
-                light.interval(name), heavy.interval(name), 1e-9, 1e-12, err_msg=name
-            )
+            ends = np.multiply(light.interval(name), 2**40 if is_a_count(name) else 1)
+            np.testing.assert_allclose(ends, heavy.interval(name), 1e-9, 1e-12, err_msg=name)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_rows_give_nan(kind):
     for name in with_some_goals(kind, 0):
-        assert np.isnan([*blank(kind).bounds(name), *blank(kind).interval(name)]).all(), name
+        np.testing.assert_array_equal(blank(kind).bounds(name), 0 if is_a_count(name) else np.nan)
+        assert np.isnan(blank(kind).interval(name)).all(), name
 
 
 def test_without_curves_the_figures_of_the_matrix_are_the_same():

@@ -167,7 +167,7 @@ def test_the_migration_guide_has_no_row_that_is_not_run():
     assert len(SNIPPETS) == len(re.findall(r"^\| `", MIGRATING, re.MULTILINE)) > 30
 
 
-INTEGRATIONS = ("torch", "keras", "dask", "spark", "prometheus")
+INTEGRATIONS = ("torch", "keras", "dask", "spark", "prometheus", "sklearn")
 PUBLIC = ["streammetrics", "streammetrics.report"]
 PUBLIC += [f"streammetrics.integrations.{name}" for name in INTEGRATIONS]
 

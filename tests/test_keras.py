@@ -10,13 +10,14 @@ MODEL = """
     from streammetrics.integrations.keras import KerasMetric
     jit = keras.backend.backend() == "jax"
 """
-BACKENDS = pytest.mark.parametrize("backend", ["jax", "torch"])
+BACKENDS = pytest.mark.parametrize("backend", ["jax", "tensorflow", "torch"])
 
 
 @BACKENDS
 def test_fit_evaluate_and_save(backend, tmp_path):
     code = """
     rng = np.random.default_rng(0)
+    keras.utils.set_random_seed(0)
     x, w = rng.normal(size=(1000, 4)).astype("f4"), rng.random(1000).astype("f4")
     y = (x[:, 0] + rng.normal(size=1000) > 0).astype("f4")
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(1, "sigmoid")])
@@ -35,6 +36,7 @@ def test_fit_evaluate_and_save(backend, tmp_path):
         precision = sk.average_precision_score(y, p, sample_weight=w)
         assert abs(found["average_precision"] - precision) < 1e-6
     assert (auc.local.count, auc.local.is_exact) == (1000, True)
+    first = model
 
     tokens, labels = rng.normal(size=(50, 3, 4)).astype("f4"), rng.integers(3, size=(50, 3))
     model = keras.Sequential([keras.Input((3, 4)), keras.layers.Dense(3, "softmax")])
@@ -43,6 +45,13 @@ def test_fit_evaluate_and_save(backend, tmp_path):
     predicted = model.predict(tokens, verbose=0).argmax(-1)
     expected = sk.matthews_corrcoef(labels.ravel(), predicted.ravel())
     assert abs(model.evaluate(tokens, labels, verbose=0)[1] - expected) < 1e-6
+
+    stopping = keras.callbacks.EarlyStopping("val_fpr@tpr=0.9")
+    saving = keras.callbacks.ModelCheckpoint(sys.argv[1], "val_roc_auc", save_best_only=True)
+    both = [stopping, saving]
+    logs = first.fit(x, y, epochs=3, validation_data=(x, y), callbacks=both, verbose=0)
+    assert saving.best == max(logs.history["val_roc_auc"]) > min(logs.history["val_roc_auc"])
+    assert stopping.best == min(logs.history["val_fpr@tpr=0.9"])
 
     words = rng.integers(3, size=(50, 3))
     layers = [keras.layers.Embedding(3, 4, mask_zero=True), keras.layers.Dense(3, "softmax")]

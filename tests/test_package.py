@@ -70,7 +70,7 @@ def test_core_alone_then_extras(source, tmp_path):
     example = blocks(ROOT / "README.md", "python")[0]
     assert "2,000,000 rows" in run(tmp_path, python, "-c", example).stdout
     assert "streammetrics[cli]" in run(tmp_path, command, "--help", check=False).stderr
-    for extra in ("torch", "keras", "dask", "spark", "prometheus"):
+    for extra in ("torch", "keras", "dask", "spark", "prometheus", "sklearn"):
         failure = run(
             tmp_path, python, "-c", f"import streammetrics.integrations.{extra}", check=False
         )

@@ -5,11 +5,13 @@ import io
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from scipy.special import expit
+from scipy.special import expit, logit
+from sklearn.metrics import roc_curve
 
 import streammetrics as sm
 from streammetrics import report
 from streammetrics.accumulators.summary import number
+from tests import oracles
 from tests.browser import HOSTILE
 from tests.support import binary, blank, draw, filled
 
@@ -29,7 +31,7 @@ def hostile_classes():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("plot", PLOTS)
+@pytest.mark.parametrize("plot", [plot for plot in PLOTS if plot is not report.plot_risk_coverage])
 def test_every_plot_copes_with_odd_models(plot):
     for metrics in [
         sm.BinaryMetrics(),
@@ -103,3 +105,34 @@ def test_scores_where_lower_is_better_are_drawn_in_their_own_units():
     y, s = draw()
     ax = drawn(report.plot_scores, binary(y, 100 - 10 * s, lower_is_better=True))
     assert 89 < ax.get_xlim()[0] < ax.get_xlim()[1] < 101
+
+
+def test_a_cost_curve_is_the_least_cost_in_each_condition():
+    y, s = draw()
+    curve, line, _ = drawn(report.plot_cost, binary(y, s), threshold=0.3).lines
+    fpr, tpr, _ = roc_curve(y, s)
+    x = curve.get_xdata()[:, None]
+    np.testing.assert_allclose(curve.get_ydata(), np.min((1 - x) * fpr + x * (1 - tpr), axis=1))
+    np.testing.assert_allclose(
+        line.get_ydata(), [(s[y == 0] >= 0.3).mean(), (s[y == 1] < 0.3).mean()]
+    )
+
+
+def test_a_decision_curve_is_the_net_benefit_beside_acting_on_all():
+    y, s = draw()
+    for m in (binary(y, s), binary(y, logit(s), from_logits=True)):
+        curve, on_all, _ = drawn(report.plot_decision, m).lines
+        for line, scores in ((curve, s), (on_all, s * 0 + 1)):
+            expected = [oracles.net_benefit(y, scores, None, at) for at in line.get_xdata()]
+            np.testing.assert_allclose(line.get_ydata(), expected, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_risk_against_coverage():
+    y, s = draw("multiclass")
+    models = {HOSTILE[0]: filled(blank("multiclass"), y, s), "empty": blank("multiclass")}
+    x, risk = drawn(report.plot_risk_coverage, models, threshold=0.6).lines[0].get_data()
+    wrong, rows = (y != s.argmax(1))[np.argsort(-s.max(1))], np.arange(1, 501)
+    np.testing.assert_allclose([x, risk], [rows / 500, wrong.cumsum() / rows], atol=1e-12)
+    with pytest.raises(TypeError, match="expected MulticlassMetrics"):
+        report.plot_risk_coverage(binary(*draw()))

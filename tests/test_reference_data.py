@@ -88,6 +88,10 @@ def test_employment():
     y, s = rows.employed, rows.predicted_probability
     assert_exact(binary(y, s, exact=True), y, s, (0.903360969, 0.881059920))
     assert_accurate(y, s)
+    known = {"cost@fp=1@fn=10": 0.759802, "min_cost@fp=1@fn=10": 0.295660}
+    known |= {"net_benefit@threshold=0.3": 0.397969}
+    known |= {"miscalibration": 0.000433, "discrimination": 0.127523}
+    assert sm.score(y, s, list(known)) == approx(known, abs=5e-7)
 
 
 def test_estimate_follows_a_shifted_age_mix():
@@ -166,6 +170,9 @@ def test_cifar():
         filled(sm.MulticlassMetrics(10), y, logits), hot, logits, (0.993514656, 0.964246360)
     )
     assert 1 - m.accuracy() == approx(0.074)
+    known = {"aurc": 0.009206, "fpr@tpr=0.95": 0.017533, "fpr@tpr=0.95@class=3": 0.054111}
+    assert m.compute(metrics=list(known)) == approx(known, abs=5e-7)
+    assert m.confidence().compute(metrics={"p": "precision@top=80%"}) == approx({"p": 0.986125})
 
 
 def test_cifar_energies():
@@ -186,6 +193,9 @@ def test_ecg():
     m = filled(sm.MultilabelMetrics(truth.columns), truth, scores)
     assert_exact(m, truth, scores, (0.998188169, 0.944134469))
     assert_exact(m, truth, scores, (0.998473055, 0.953809417), average="micro")
+    known = {"subset_accuracy": 0.975816, "f1@average=samples": 0.899782}
+    by_label = dict(zip(truth.columns, cuts, strict=True))
+    assert sm.score(truth, scores, list(known), thresholds=by_label) == approx(known, abs=5e-7)
     binned = filled(
         sm.MultilabelMetrics(truth.columns, exact=False, thresholds=cuts), truth, scores
     )

@@ -2,12 +2,12 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 
-from streammetrics.accumulators.mergeable import Mergeable, holder_of, like, settings_of
+from streammetrics.accumulators.mergeable import Mergeable, holder_of, like, settings_of, state_of
 from streammetrics.accumulators.summary import Summary
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.thresholds import Threshold
@@ -21,11 +21,14 @@ from streammetrics.runtime.aliases import Labels, Numbers
 from streammetrics.stores.tally import Tally
 
 _Accumulator = TypeVar("_Accumulator", bound="Accumulator")
+_Mergeable = TypeVar("_Mergeable", bound=Mergeable)
 _Result = TypeVar("_Result")
 _MAIN_RATES = ("recall", "precision", "fpr")
 
 # A read-out's name, or a function of the accumulator, whichever kind that is.
 Statistic = str | Callable[[Any], PerClass]
+# Read-outs, or a dict from keys of one's own to them.
+Names = Iterable[str] | Mapping[str, str]
 
 
 class Accumulator(Mergeable):
@@ -48,7 +51,7 @@ class Metrics(Accumulator):
         """Count a batch. A bad one raises ValueError and changes nothing."""
 
     @abstractmethod
-    def compute(self, *, metrics: Iterable[str] | None = None) -> dict[str, Amount]:
+    def compute(self, *, metrics: Names | None = None) -> dict[str, Amount]:
         """Return the headline metrics, or the named ones, as a flat dict of plain numbers."""
 
     @abstractmethod
@@ -67,7 +70,7 @@ class Metrics(Accumulator):
         [0.5, 1.0]
         """
         readout = naming.with_uncertainty(name, settings_of(self).task.form)
-        return look(self, lambda reading: Figure(readout, reading).bounds)
+        return look(self, lambda reading: readout.figure(reading).bounds)
 
     def interval(self, name: str, level: float = 0.95) -> Interval:
         """(low, high): a confidence interval for a read-out of independent rows.
@@ -110,16 +113,30 @@ def look(
 def figure_of(accumulator: Accumulator, name: str) -> Figure:
     """It is of a copy, so updates need not wait for its draws."""
     tally = tally_of(accumulator)
-    return Figure(naming.with_uncertainty(name, tally.settings.task.form), reading_of(tally))
+    return naming.with_uncertainty(name, tally.settings.task.form).figure(reading_of(tally))
 
 
 def computed(
-    accumulator: Accumulator, names: Iterable[str] | None, threshold: Threshold = None
+    accumulator: Accumulator, names: Names | None, threshold: Threshold = None
 ) -> dict[str, Amount]:
     if names is None:
         names = catalog.names_for(settings_of(accumulator).task.form, "headline")
-    wanted = [names] if isinstance(names, str) else list(names)
-    return look(accumulator, lambda reading: naming.values(reading, wanted), threshold)
+    wanted = (
+        [names]
+        if isinstance(names, str)
+        else list(names.values() if isinstance(names, Mapping) else names)
+    )
+    found = look(accumulator, lambda reading: naming.values(reading, wanted), threshold)
+    if not isinstance(names, Mapping):
+        return found
+    flat: dict[str, Amount] = {}  # For loggers, which take one number under each key.
+    for key, name in names.items():
+        if isinstance(value := found[name], np.ndarray):
+            keys = (f"{key}/{column}" for column in settings_of(accumulator).task.columns or ())
+            flat.update(zip(keys, value.tolist(), strict=True))
+        else:
+            flat[key] = value
+    return flat
 
 
 def evaluated(accumulator: Accumulator, statistic: Statistic, **given: object) -> PerClass:
@@ -154,10 +171,10 @@ def quiet(model: _Accumulator, tally: Tally | None = None) -> _Accumulator:
     return like(model, tally.retuned(dataclasses.replace(tally.settings, quiet=True), tally.layout))
 
 
-def declaring(template: _Accumulator, statistic: Statistic) -> _Accumulator:
-    """Return an empty accumulator on which any threshold that a read-out names stays exact."""
+def declaring(template: _Mergeable, statistic: Statistic) -> _Mergeable:
+    """Return an empty object on which any threshold that a read-out names stays exact."""
     settings = settings_of(template)
     if not callable(statistic):
         naming.named(statistic, settings.task.form)
         settings = settings.declaring(naming.thresholds_in([statistic]))
-    return like(template, Tally.empty(settings))
+    return like(template, state_of(template.empty()).retuned(settings))

@@ -1,6 +1,6 @@
 """Metrics for two classes."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Self, TypeVar, cast
 
@@ -10,6 +10,7 @@ from numpy import ndarray
 from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import (
     Metrics,
+    Names,
     Statistic,
     computed,
     confusion_of,
@@ -31,11 +32,12 @@ from streammetrics.inputs.settings import OnInvalid, configure
 from streammetrics.inputs.tasks import Binary
 from streammetrics.inputs.thresholds import Thresholds
 from streammetrics.readouts import calibration, catalog, curves, intervals, operating
+from streammetrics.readouts.calibrator import Calibrator, fitted
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.weights import counts_rows
-from streammetrics.runtime.aliases import Labels, Numbers
+from streammetrics.runtime.aliases import Array, Labels, Numbers
 
 _Result = TypeVar("_Result")
 _UNINDEXED: set[type] = set()  # Learnt, since looking for an index would slow every small batch.
@@ -301,6 +303,35 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """
         return look(self, confusion_of, threshold)
 
+    def confusion_matrix(self, threshold: float | None = None) -> Array:
+        """``[[tn, fp], [fn, tp]]`` at `threshold`, which is as for `confusion`.
+
+        >>> m = BinaryMetrics.from_counts([0.1, 0.9], positives=[1, 3], negatives=[5, 1])
+        >>> m.confusion_matrix().tolist(), m.accuracy(), m.precision(), m.recall(), m.f1()
+        ([[5, 1], [1, 3]], 0.8, 0.75, 0.75, 0.75)
+        """
+        point = self.confusion(threshold)
+        return np.array([[point.tn, point.fp], [point.fn, point.tp]])
+
+    def _rate(self, name: str, threshold: float | None) -> float:
+        return float(look(self, catalog.CATALOG[name].of, threshold))
+
+    def accuracy(self, threshold: float | None = None) -> float:
+        """(TP + TN) / all at `threshold`, which is as for `confusion`."""
+        return self._rate("accuracy", threshold)
+
+    def precision(self, threshold: float | None = None) -> float:
+        """TP / (TP + FP) at `threshold`, which is as for `confusion`."""
+        return self._rate("precision", threshold)
+
+    def recall(self, threshold: float | None = None) -> float:
+        """TP / (TP + FN) at `threshold`, which is as for `confusion`."""
+        return self._rate("recall", threshold)
+
+    def f1(self, threshold: float | None = None) -> float:
+        """F1 (Dice) at `threshold`, which is as for `confusion`."""
+        return self._rate("f1", threshold)
+
     def sweep(self) -> Confusion:
         """A Confusion of arrays: one entry per occupied cell, from the highest threshold down.
 
@@ -451,6 +482,20 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """
         return read(self, "calibration_error", n_bins=n_bins, strategy=strategy)
 
+    def calibrator(self, method: str = "isotonic") -> Calibrator:
+        """A function from scores to probabilities, fitted to these rows. It can be pickled.
+
+        Args:
+            method: "isotonic" never falls, and is flat beyond the scores seen. "logistic" is a
+                sigmoid of the score or, if the scores are probabilities, of their log odds.
+
+        >>> m = BinaryMetrics.from_counts([10, 30], positives=[1, 3], negatives=[3, 1])
+        >>> m.calibrator()([0, 20, 30]).tolist(), round(m.calibrator("logistic")(30), 3)
+        ([0.25, 0.5, 0.75], 0.75)
+        """
+        from_logits = settings_of(self).task.from_logits
+        return self._along(lambda cells: fitted(cells, method, from_logits), "roc_auc")
+
     def calibration_ratio(self) -> float:
         """Predicted over observed positives: above 1, the model overestimates."""
         return read(self, "calibration_ratio")
@@ -473,13 +518,13 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         return read(self, "normalized_entropy")
 
     def compute(
-        self, threshold: float | None = None, *, metrics: Iterable[str] | None = None
+        self, threshold: float | None = None, *, metrics: Names | None = None
     ) -> dict[str, Amount]:
         """Return the headline metrics, or the named ones, as a flat dict of plain numbers.
 
         Args:
             threshold: Where rates are read, as for `confusion`.
-            metrics: Names such as "mcc" or "fpr@tpr=0.95".
+            metrics: Names such as "mcc" or "fpr@tpr=0.95", or a dict from your own keys to them.
 
         >>> m = BinaryMetrics()
         >>> m.update([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])

@@ -1,17 +1,20 @@
 """Metrics for rows that each belong to one of several classes."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Unpack
 
 import numpy as np
 
 from streammetrics.accumulators.base import (
+    Names,
     Statistic,
     computed,
     look,
     read,
+    tally_of,
 )
-from streammetrics.accumulators.mergeable import settings_of
+from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.accumulators.per_class import PerClassMetrics, averaged
 from streammetrics.accumulators.resampling import bootstrapped
 from streammetrics.inputs.keywords import checked_keywords
@@ -19,6 +22,7 @@ from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.settings import Options, configure
 from streammetrics.inputs.tasks import Columns
 from streammetrics.readouts import intervals
+from streammetrics.readouts.class_readings import MulticlassReading
 from streammetrics.readouts.confusion import Amount, Confusion
 from streammetrics.readouts.reading import Average, PerClass
 from streammetrics.runtime.aliases import Array, Ints
@@ -158,6 +162,22 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
         """
         return read(self, "calibration_error", n_bins=n_bins, strategy=strategy)
 
+    def confidence(self) -> BinaryMetrics:
+        """Each row's top score, as a positive where it is right. It is a copy.
+
+        Its precision at a threshold is the accuracy of the rows that are not abstained on, and
+        `flagged` is their share.
+
+        >>> m = MulticlassMetrics(2)
+        >>> m.update([0, 1, 1], [[0.9, 0.1], [0.2, 0.8], [0.6, 0.4]])
+        >>> m.confidence().best_threshold("recall", min_precision=1).threshold
+        0.8
+        """
+        settings_of(self).task.need_curves()
+        if (top := MulticlassReading(tally_of(self)).top) is None:
+            raise ValueError("some rows come from a shard of format 1, which has no top scores")
+        return like(None, top.tally)
+
     def bootstrap(
         self,
         statistic: Statistic,
@@ -182,11 +202,11 @@ class MulticlassMetrics(PerClassMetrics, stored_as="multiclass"):
         """
         return bootstrapped(self, statistic, level, seed, resamples)
 
-    def compute(self, *, metrics: Iterable[str] | None = None) -> dict[str, Amount]:
+    def compute(self, *, metrics: Names | None = None) -> dict[str, Amount]:
         """Return accuracy and the macro averages, or the named ones, as a dict of plain numbers.
 
         Args:
-            metrics: Names such as "mcc" or "f1@average=micro".
+            metrics: Names such as "mcc" or "f1@class=cat", or a dict from your own keys to them.
 
         >>> m = MulticlassMetrics(3)
         >>> m.update([0, 1], [[0.7, 0.2, 0.1], [0.1, 0.4, 0.5]])

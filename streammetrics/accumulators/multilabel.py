@@ -1,17 +1,19 @@
 """Metrics for rows that may each have any of several labels."""
 
-from collections.abc import Hashable, Iterable
+import math
+from collections.abc import Hashable
 from typing import Unpack
 
-from streammetrics.accumulators.base import computed, confusion_of, look
+from streammetrics.accumulators.base import Names, computed, confusion_of, look
 from streammetrics.accumulators.mergeable import settings_of
-from streammetrics.accumulators.per_class import PerClassMetrics, averaged
+from streammetrics.accumulators.per_class import PerClassMetrics, RowAverage, averaged
 from streammetrics.inputs.keywords import checked_keywords
 from streammetrics.inputs.settings import Options, configure
 from streammetrics.inputs.tasks import Columns, Multilabel
 from streammetrics.inputs.thresholds import Threshold
 from streammetrics.readouts.confusion import Amount, Confusion
-from streammetrics.readouts.reading import Average, PerClass
+from streammetrics.readouts.operating import Objective
+from streammetrics.readouts.reading import PerClass
 
 
 class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
@@ -67,12 +69,12 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
         """
         return float(averaged(self, "accuracy", "macro", threshold))
 
-    def precision(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
+    def precision(self, average: RowAverage = "macro", threshold: Threshold = None) -> PerClass:
         """TP / (TP + FP). Averages leave out labels that are neither present nor predicted.
 
         Args:
-            average: "macro", "weighted" (by positives), "micro" (all labels' counts pooled), or
-                None for an array with a value per label.
+            average: "macro", "weighted" (by positives), "micro" (all labels' counts pooled),
+                "samples" (the mean of each row's own), or None for an array with a value per label.
             threshold: As for `confusion`.
 
         >>> m = MultilabelMetrics(2)
@@ -82,26 +84,47 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
         """
         return averaged(self, "precision", average, threshold)
 
-    def recall(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
+    def recall(self, average: RowAverage = "macro", threshold: Threshold = None) -> PerClass:
         """TP / (TP + FN), with `average` and `threshold` as for `precision`."""
         return averaged(self, "recall", average, threshold)
 
-    def f1(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
+    def f1(self, average: RowAverage = "macro", threshold: Threshold = None) -> PerClass:
         """F1 (Dice), with `average` and `threshold` as for `precision`."""
         return averaged(self, "f1", average, threshold)
 
-    def iou(self, average: Average = "macro", threshold: Threshold = None) -> PerClass:
+    def iou(self, average: RowAverage = "macro", threshold: Threshold = None) -> PerClass:
         """Intersection over union, with `average` and `threshold` as for `precision`."""
         return averaged(self, "iou", average, threshold)
 
+    def best_threshold(
+        self,
+        metric: str | Objective = "f1",
+        min_precision: float | None = None,
+        min_recall: float | None = None,
+        max_fpr: float | None = None,
+    ) -> dict[Hashable, float]:
+        """Each label's best threshold by its name, fit to pass as `threshold`.
+
+        `metric`, `min_precision`, `min_recall` and `max_fpr` are as for `BinaryMetrics`. Where no
+        threshold qualifies it is infinite, and flags nothing.
+
+        >>> m = MultilabelMetrics(["a", "b"])
+        >>> m.update([[1, 0], [0, 1]], [[0.9, 0.1], [0.6, 0.4]])
+        >>> m.best_threshold(), m.f1(threshold=m.best_threshold())
+        ({'a': 0.9, 'b': 0.4}, 1.0)
+        """
+        limits, held = (min_precision, min_recall, max_fpr), self.copy()
+        points = {name: held[name].best_threshold(metric, *limits) for name in self.labels}
+        return {name: point.threshold if point else math.inf for name, point in points.items()}
+
     def compute(
-        self, threshold: Threshold = None, *, metrics: Iterable[str] | None = None
+        self, threshold: Threshold = None, *, metrics: Names | None = None
     ) -> dict[str, Amount]:
         """Return accuracy and the macro averages, or the named ones, as a dict of plain numbers.
 
         Args:
             threshold: Where rates are read, as for `confusion`.
-            metrics: Names such as "roc_auc" or "f1@average=micro".
+            metrics: Names such as "log_loss" or "f1@class=a", or a dict from your own keys to them.
 
         >>> m = MultilabelMetrics(2)
         >>> m.update([[1, 0], [0, 1]], [[0.9, 0.1], [0.6, 0.4]])

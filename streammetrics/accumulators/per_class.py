@@ -1,6 +1,7 @@
 """What multiclass and multilabel metrics share: one pair of histograms per class, and averages."""
 
 from collections.abc import Hashable
+from typing import Literal
 
 import numpy as np
 
@@ -9,11 +10,14 @@ from streammetrics.accumulators.base import Accumulator, Metrics, look
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import add_batch, like, lined_up, settings_of
 from streammetrics.inputs.thresholds import Threshold
+from streammetrics.readouts import naming
 from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.figure import Figure
 from streammetrics.readouts.reading import Average, PerClass
 from streammetrics.runtime.aliases import Array, Labels, Numbers
 from streammetrics.stores.tally import Tally
+
+RowAverage = Average | Literal["samples"]
 
 
 class PerClassMetrics(Metrics):
@@ -114,6 +118,9 @@ def column_of(accumulator: Accumulator, name: Hashable) -> Tally:
 
 
 def averaged(
-    metrics: PerClassMetrics, name: str, average: Average, threshold: Threshold = None
+    metrics: PerClassMetrics, name: str, average: RowAverage, threshold: Threshold = None
 ) -> PerClass:
+    if average == "samples":
+        readout = naming.named(f"{name}@average=samples", settings_of(metrics).task.form)
+        return look(metrics, readout.of, threshold)
     return look(metrics, CATALOG[name].of, threshold, average)

@@ -4,21 +4,24 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from streammetrics.binning.ordinals import to_ordinals
+from streammetrics.binning.ordinals import to_ordinals, to_scores
+from streammetrics.inputs.arrays import stable_order
 from streammetrics.inputs.rows import Rows, joined
 from streammetrics.inputs.settings import Settings
-from streammetrics.readouts import ranking
+from streammetrics.inputs.tasks import Task
+from streammetrics.readouts import naming, ranking
 from streammetrics.readouts.confusion import ratio
+from streammetrics.readouts.histogram import Histogram
+from streammetrics.readouts.reading import Reading
+from streammetrics.readouts.variations import SideBySide
 from streammetrics.runtime.aliases import Floats, Ints
-from streammetrics.stores.cells import Cells, gathered_rows, side_by_side
+from streammetrics.stores.cells import Cells, gathered_rows, side_by_side, wide
 from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
 WEIGHTS = ("rows", "equal", "positives")
-# These come for all small segments at once, as the columns of one store.
-SIDE_BY_SIDE = ("roc_auc", "average_precision")
-_TALLIES_AT_ONCE = 1000
+_TALLIES_AT_ONCE = 10_000
 
 # Per segment: its value, and the weight of its rows and of its positives.
 Figures = tuple[Floats, Floats, Floats]
@@ -45,10 +48,30 @@ def _cells(rows: Rows, columns: Ints, width: int) -> Cells:
     return gathered_rows(width, columns, to_ordinals(rows.scores[:, 0]), rows.sides[:, 0], weights)
 
 
-def _figures(name: str, settings: Settings, cells: Cells) -> Figures:
-    store = Store(settings.layout._replace(width=cells.width), 0, cells)
-    found = ranking.ranking(store, settings.task.sign)
-    return getattr(found, name).value, found.negatives + found.positives, found.positives
+def reads_side_by_side(name: str, task: Task) -> bool:
+    readout = naming.named(name, task.form)
+    return task.form == "binary" and readout.estimate and readout.varies
+
+
+def _figures(name: str, settings: Settings, cells: Cells, rescaled: bool = False) -> Figures:
+    """Of each column as a segment of exact scores. Those with as many scores are read together."""
+    sign, lengths = settings.task.sign, cells.lengths
+    if name in ("roc_auc", "average_precision"):  # A kernel does these in one pass.
+        found = ranking.ranking(Store(settings.layout._replace(width=cells.width), 0, cells), sign)
+        return getattr(found, name).value, found.negatives + found.positives, found.positives
+    kind = Tally.empty(settings)
+    kind = kind.holding(kind.store, squares=np.zeros((2, 1)) if cells.weighted else None)
+    kind.rescaled = rescaled
+    readout, scores = naming.named(name, "binary"), sign * to_scores(cells.keys)
+    figure, (values, rows, positives) = readout.figure(Reading(kind)), np.zeros((3, cells.width))
+    order = stable_order(lengths)
+    for same in np.split(order, np.flatnonzero(np.diff(lengths[order])) + 1):
+        places = cells.starts[same, None] + np.arange(lengths[same[0]])[::sign]
+        sides, own = [wide(side[places]) for side in cells.counts], scores[places]
+        stacked = Histogram(sides[0], sides[1], own, own, True, sign)
+        values[same] = np.clip(figure.under(SideBySide(stacked)), *readout.limits)
+        rows[same], positives[same] = np.add(*sides).sum(axis=1), sides[1].sum(axis=1)
+    return np.where(lengths > 0, values, np.nan), rows, positives
 
 
 def of_buffered(name: str, parts: Segmented, rows: Rows) -> Figures | None:
@@ -71,4 +94,4 @@ def of_exact(name: str, tallies: list[Tally]) -> Iterator[Figures]:
         if parts := [rows for some in waiting for rows in some]:
             sizes = [sum(len(rows.scores) for rows in some) for some in waiting]
             cells += _cells(joined(parts), np.repeat(np.arange(len(sizes)), sizes), len(sizes))
-        yield _figures(name, group[0].settings, cells)
+        yield _figures(name, group[0].settings, cells, any(tally.rescaled for tally in group))

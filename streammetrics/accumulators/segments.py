@@ -17,7 +17,6 @@ from streammetrics.accumulators.mergeable import (
 from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.inputs.keys import is_plain
 from streammetrics.inputs.names import plain
-from streammetrics.readouts import naming
 from streammetrics.runtime.aliases import Labels, Numbers, Times
 from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
@@ -172,9 +171,9 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
         holder = holder_of(self)
         if holder.tolerance is not None or not holder.task.labelled:
             raise TypeError("mean needs Segments of an accumulator; view() each window instead")
-        if not callable(statistic):
-            naming.named(statistic, holder.task.form)
-        at_once = holder.task.name == "binary" and statistic in segment_means.SIDE_BY_SIDE
+        at_once = not callable(statistic) and segment_means.reads_side_by_side(
+            statistic, holder.task
+        )
         if at_once:
             with holder.lock:
                 state, (waiting, _) = cast(Segmented, holder.contents), holder.buffer.waiting()

@@ -1,5 +1,6 @@
 """The headline metrics as a table, for terminals and notebooks."""
 
+import copy
 import html
 import math
 
@@ -21,6 +22,11 @@ class Summary(str):
     """Text that shows itself unquoted at a prompt, and as HTML in a notebook."""
 
     _html: str
+    _data: Json
+
+    def to_dict(self) -> Json:
+        """The table as plain data: the headline figures, and the `confusion` or the `classes`."""
+        return copy.deepcopy(self._data)
 
     def __repr__(self) -> str:
         return str(self)
@@ -102,7 +108,9 @@ def of_binary(reading: Reading) -> Summary:
         ["Positive", number(point.tp), number(point.fn)],
         ["Negative", number(point.fp), number(point.tn)],
     ]
-    return _summarize(reading, title, values, matrix, [])
+    summary = _summarize(reading, title, values, matrix, [])
+    summary._data = values | {"confusion": {n: getattr(point, n) for n in ("tp", "fp", "fn", "tn")}}
+    return summary
 
 
 def of_classes(reading: Reading) -> Summary:
@@ -119,7 +127,11 @@ def of_classes(reading: Reading) -> Summary:
     if len(classes) > _MOST_CLASSES:
         remarks.append(f"The first {_MOST_CLASSES} classes are shown; use average=None.")
     title = f"{values['count']:,} rows, macro averages over {len(classes):,} classes"
-    return _summarize(reading, title, values, table, remarks)
+    summary = _summarize(reading, title, values, table, remarks)
+    rows = {"classes": classes, "averages": averages}
+    named = {key: {str(row.pop("name")): row for row in listed} for key, listed in rows.items()}
+    summary._data = values | named
+    return summary
 
 
 def _summarize(

@@ -46,7 +46,7 @@ def main_figure(task: Task) -> str:
 def _figure(reading: Reading, name: str) -> Figure | None:
     """None for a read-out that does not apply, or that is not one number."""
     with suppress(ValueError):
-        figure = Figure(naming.named(name, reading.settings.task.form), reading)
+        figure = naming.named(name, reading.settings.task.form).figure(reading)
         return None if np.ndim(figure.value) else figure
     return None
 
@@ -163,7 +163,7 @@ def _left_out(whole: Reading, figures: dict[str, Figure], buckets: Sequence[Tall
 
     if not figures:
         return []
-    if whole.settings.task.columns:
+    if whole.settings.task.columns or not all(each.readout.varies for each in figures.values()):
         return list(np.transpose([read(whole.tally.less(bucket)) for bucket in buckets]))
     stores, at_once, found = [b.store for b in buckets], _CELLS_AT_ONCE // whole.store.size + 1, []
     for start in range(0, len(stores), at_once):

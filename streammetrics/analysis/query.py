@@ -2,13 +2,14 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import Self
 
 import numpy as np
 
-from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.analysis import findings
 from streammetrics.analysis.breakdown import Breakdown
 from streammetrics.analysis.figures import Figures, has_interval
@@ -16,7 +17,7 @@ from streammetrics.analysis.findings import Findings, Search
 from streammetrics.analysis.requirements import Requirement
 from streammetrics.inputs.arrays import Foreign
 from streammetrics.readouts import catalog
-from streammetrics.readouts.naming import did_you_mean, thresholds_in
+from streammetrics.readouts.naming import did_you_mean, in_lower_case, thresholds_in
 from streammetrics.readouts.operating import Target
 from streammetrics.runtime.aliases import Json
 from streammetrics.tables.options import listed
@@ -58,7 +59,7 @@ class Query:
         return cls(
             threshold=_plain(options.get("threshold")),
             best=options.get("best"),
-            metric=[name.lower() for name in listed(options.get("metric"))],
+            metric=list(map(in_lower_case, listed(options.get("metric")))),
             require=listed(options.get("require")),
             min_rows=int(options.get("min_rows") or 0),
             **{key: None if value is None else float(value) for key, value in numbers.items()},
@@ -89,6 +90,17 @@ class Query:
         required = (r.name for r in self.requirements if r.end is not None and not r.of)
         return list(dict.fromkeys([*self.metric, *required]))
 
+    def of_any_class(self) -> Self:
+        """For a `check` before the rows have shown what the classes are called."""
+        metric, require = (
+            [
+                re.sub(r"(?i)(@class=)[^@<>=]*?(?=\.low|\.high|[@<>=]|$)", r"\g<1>0", text)
+                for text in texts
+            ]
+            for texts in (self.metric, self.require)
+        )
+        return dataclasses.replace(self, metric=metric, require=require)
+
     def threshold_of(self, model: str, models: Collection[str]) -> OwnThreshold | None:
         given = self.threshold
         if isinstance(given, dict) and {*models, ""}.issuperset(given):
@@ -118,7 +130,8 @@ class Query:
     ) -> list[str]:
         """Refuse what cannot apply to this kind of state, before any long read. Return warnings."""
         blank = Breakdown.of(state.empty()).total
-        figures = Figures(blank, None if self.threshold is None else 0.5)
+        ambiguous = settings_of(state).column_thresholds == () and self.threshold is not None
+        figures = Figures(blank, 0.5 if ambiguous else None)
         task, found = figures.task, findings.of_total(figures, self.asked, (), self.search)
         if self.threshold is not None and "threshold" not in found:
             raise ValueError(f"--threshold does not apply to {found['kind']} metrics")

@@ -23,7 +23,7 @@ _RELATIONS = {
 _FORM = re.compile(
     rf"""\s*(?:(?P<model>.+):\s*)?
     (?:(?P<scope>segment|period)s?\.)?(?:(?P<of>difference|gap|ratio)s?\.)?
-    (?P<name>[\w.]+?(?:@\w+=[^@<>=\s]*?)*)
+    (?P<name>[\w.]+?(?:@\w+=[^@<>=]*?)*)
     \s*(?P<relation>{"|".join(_RELATIONS)})\s*(?P<limit>[+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -55,7 +55,8 @@ class Requirement(NamedTuple):
             raise ValueError(
                 f"--require takes a condition in quotes, like 'roc_auc>=0.9'; got {text!r}"
             )
-        scope, of, name = (match[part] and match[part].lower() for part in ("scope", "of", "name"))
+        scope, of = (match[part] and match[part].lower() for part in ("scope", "of"))
+        name = naming.in_lower_case(match["name"])
         stem, end = naming.end_in(name) or (name, None)
         return cls(match["model"], scope, of, stem, end, match["relation"], float(match["limit"]))
 

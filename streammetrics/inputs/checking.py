@@ -80,12 +80,18 @@ def _checked(settings: Settings, batch: Batch, block: Block, start: int) -> Rows
     task = settings.task
     if not task.curves and (plain := _plain_pairs(task, batch, block)):
         return plain
-    return encoded(task, _check(settings, batch, block, start), batch.scores[block])
+    return encoded(settings, _check(settings, batch, block, start), batch.scores[block])
 
 
-def encoded(task: Task, rows: Rows, given_scores: Array) -> Rows:
+def encoded(settings: Settings, rows: Rows, given_scores: Array) -> Rows:
     """Add what else the task counts of checked rows, and drop those that are wholly left out."""
-    rows = task.encode(rows, given_scores)
+    rows = settings.task.encode(rows, given_scores)
+    if (thresholds := settings.row_thresholds) is not None:
+        sides, scores, kept = rows.sides, rows.scores, rows.kept
+        at = settings.row_edges if scores.dtype == np.float32 else thresholds
+        kept = kept if kept is not None and kept.shape == scores.shape else None
+        decisions = kernels.suited_to(scores.size).row_decisions(sides, scores, at, kept)
+        rows = rows._replace(top_scores=decisions)
     if rows.kept is None:
         return rows
     present = rows.kept.any(axis=1) if rows.kept.shape[1] > 1 else rows.kept[:, 0]

@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     weights: Floats | None = None  # (rows, 1) or (rows, columns).
     kept: Bools | None = None  # Where rows leave out single columns.
     outcomes: Ints | None = None
-    top_scores: Array | None = None  # (rows, 1). They are right where the first outcome is 0.
+    top_scores: Array | None = None  # (rows, 1). See `Tally.top`.
     unnormalized: Bools | None = None  # (rows, 1). Where class scores do not add up to 1.
     skipped: Bools | None = None
     times: Floats | None = None
@@ -43,10 +43,15 @@ class Rows(NamedTuple):
         return self._replace(sides=self.scores[:, :0], scores=self.scores[:, :0])
 
     def tops(self) -> "Rows | None":
-        """Return the top scores, as positives where they are right."""
-        if self.top_scores is None or self.outcomes is None:
+        """Return what `Tally.top` counts. A row weighs as its entries do on average."""
+        if self.top_scores is None:
             return None
-        return Rows(self.outcomes[:, :1] == 0, self.top_scores, self.weights)
+        if self.outcomes is not None:
+            return Rows(self.outcomes[:, :1] == 0, self.top_scores, self.weights)
+        weights = self.weights
+        if weights is not None and weights.shape[1] > 1:
+            weights = weights.mean(1, keepdims=True, where=True if self.kept is None else self.kept)
+        return Rows(np.zeros(self.top_scores.shape, bool), self.top_scores, weights)
 
     @np.errstate(over="ignore", under="ignore", invalid="ignore")
     def squares(self, width: int) -> Floats:

@@ -16,7 +16,7 @@ from streammetrics.inputs.multiclass import Multiclass
 from streammetrics.inputs.names import brief
 from streammetrics.inputs.tasks import Binary, Columns, Multilabel, Task, Unlabelled
 from streammetrics.inputs.thresholds import Thresholds, by_name, listed
-from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.aliases import Floats, Json
 from streammetrics.runtime.caching import cached
 from streammetrics.runtime.limits import MAX_CELLS
 
@@ -62,8 +62,19 @@ class Settings:
 
     @cached
     def of_top_scores(self) -> "Settings":
-        """For the binary problem of whether a multiclass row's top score is right."""
-        return configure(Binary, exact=self.exact)
+        """For what `Tally.top` counts."""
+        return configure(Binary, exact=None if self.task.by_entry else self.exact)
+
+    @cached
+    def row_thresholds(self) -> Floats | None:
+        """Where a multilabel row's decisions are counted, if a float can hold them exactly."""
+        counted = self.task.by_entry and self.column_thresholds != ()
+        return np.array(self.default_thresholds()) if counted and self.task.width < 2**17 else None
+
+    @cached
+    def row_edges(self) -> Floats:
+        """The same for float32 scores, of which the one that prints as a threshold is flagged."""
+        return np.array(list(map(edge_of, self.default_thresholds())))
 
     @cached
     def of_buckets(self) -> "Settings":

@@ -19,7 +19,7 @@ def padded(shard: bytes, settings: Settings) -> bytes:
     settings allow. A zip file may start with anything."""
     task, grid = settings.task, 2 * settings.edges.bins
     columns = task.width * max(grid, 3 * settings.layout.budget) * task.curves
-    most = _SLOT_BYTES * (columns + task.outcomes + 3 * 2**16 * task.exclusive)
+    most = _SLOT_BYTES * (columns + task.outcomes + 3 * 2**16 * bool(task.columns))
     most += 16 * task.width  # The squared weights.
     most += 2 * len(json.dumps(settings.to_json())) + 4096
     wanted = "torch.distributed.checkpoint" in sys.modules and most <= _MOST_PADDED_BYTES

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from streammetrics.binning.levels import GRID
+from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.labels import IGNORED, UNKNOWN
 from streammetrics.inputs.settings import Settings
@@ -17,7 +18,7 @@ from streammetrics.kernels.plain import SUM_TOLERANCE
 from streammetrics.runtime.aliases import Array, Floats, Numbers
 from streammetrics.runtime.limits import MAX_WEIGHT
 from streammetrics.runtime.signals import Step, in_one_step
-from streammetrics.stores.cells import gathered
+from streammetrics.stores.cells import gathered, one_column
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
@@ -29,6 +30,12 @@ FAULTS = (
 )
 # With more classes, the pairs wait in a list, and not in a matrix.
 _DENSE_MATRIX_CLASSES = 1024
+MOST_LABELS = 127  # A row's decisions on more would need too large a table.
+
+
+def adds_integers(device: torch.device) -> bool:
+    """Before torch 2.9, `index_add_` takes no int64 on Apple's GPUs."""
+    return device.type != "mps" or torch.__version__ >= "2.9"
 
 
 def real_on(device: torch.device) -> torch.dtype:
@@ -89,11 +96,17 @@ class DeviceCounts:
             DeviceCounts(settings.of_top_scores, device) if task.exclusive and task.curves else None
         )
         self._dense_outcomes = task.outcomes if task.width <= _DENSE_MATRIX_CLASSES else 0
+        self._thresholds = None
+        if settings.row_thresholds is not None:
+            at = np.array([settings.row_thresholds, settings.row_edges])
+            self._thresholds = self._upload(edges_as(at, self._real))
+            self._dense_outcomes = (task.width + 1) ** 3
         self._counts: dict[torch.dtype, Tensor] = {}  # Unweighted and weighted, kept apart.
         self._far: list[tuple[Tensor, Tensor]] = []  # Outcomes that are not dense, with amounts.
         # Rows, skipped rows, bad batches by cause, unnormalized rows, and those left out by column.
         self._totals = self._zeros(3 + len(FAULTS) + task.width, torch.int64)
         self._squares = self._zeros(2 * task.width, self._real)  # Of the weighted batches.
+        self._row_squares = self._zeros(1, self._real)
 
     def _upload(self, tensor: Tensor) -> Tensor:
         """Only CUDA is known to be done with unpinned memory when a non-blocking copy returns."""
@@ -140,6 +153,7 @@ class DeviceCounts:
         ]
         labels, scores, weights, mask = _lined_up(task, *given)
         assert labels is not None and scores is not None  # noqa: PT018
+        single = scores.dtype != torch.float64
         scores, codes = scores.to(self._real), self._decode(labels)
         kept = codes != IGNORED if mask is None else (codes != IGNORED) & (mask != 0)
         faults = [codes == UNKNOWN, scores.isnan(), *[torch.zeros_like(kept)] * 2]
@@ -181,6 +195,16 @@ class DeviceCounts:
                 steps.append(self._top._binning(right.long(), top, amounts))
                 steps.append(partial(self._top._totals[:1].add_, totals[:1]))
                 steps += self._top._squaring(right, amounts)
+        if self._thresholds is not None:
+            flagged, base = scores >= self._thresholds[int(single)], task.width + 1
+            digits = torch.where(truth == 1, torch.where(flagged, base**2, 1), flagged * base)
+            decisions = self._histogram_cells + (digits * kept).sum(1, keepdim=True)
+            each = amounts.sum(1, keepdim=True) / kept.sum(1, keepdim=True).clamp(min=1)
+            whole = counted.long() if weights is None else each
+            steps.append(self._adding(decisions, whole))
+            steps.append(
+                partial(self._row_squares.add_, whole.square().sum() * (weights is not None))
+            )
         if task.curves:
             steps.append(self._binning(2 * columns + truth, scores, amounts))
         in_one_step(*steps, *self._squaring(truth, amounts), partial(self._totals.add_, totals))
@@ -203,6 +227,8 @@ class DeviceCounts:
         tally = blank.merged(*map(self._tally, dtypes if rows else ()))
         tally.rows, tally.skipped, tally.unnormalized = rows, skipped, others[len(FAULTS)]
         tally.left_out = np.array(others[-width:]) if any(others[-width:]) else None
+        if tally.top:
+            tally.top.rows = rows
         if self._top:
             top = blank.blank_top()
             tally.top = self._top.to_host()[0].retuned(top.settings, top.layout)
@@ -225,12 +251,21 @@ class DeviceCounts:
         extra = ~scored & (values > 0)
         run, bins = np.divmod(places[scored], settings.edges.bins)
         sides = values[scored] * (1 - run % 2), values[scored] * (run % 2)
+        pairs = gathered(1, None, places[extra] - self._histogram_cells, (values[extra],))
         tally = Tally.empty(settings).holding(
             Store.fitted(settings.layout, GRID, gathered(width, run // 2, bins, sides)),
-            gathered(1, None, places[extra] - self._histogram_cells, (values[extra],)),
+            None if settings.task.by_entry else pairs,
             _widened(self._squares).reshape(2, width) if dtype.is_floating_point else None,
         )
         tally.rows = 1  # Some of the total's, which the caller knows.
+        if self._thresholds is not None:
+            top, (rows,) = tally.blank_top(), pairs.counts
+            decisions = one_column(to_ordinals(pairs.keys), rows, rows * 0)
+            squares = (
+                np.array([_widened(self._row_squares), [0]]) if dtype.is_floating_point else None
+            )
+            tally.top = top.holding(Store.fitted(top.layout, 0, decisions), None, squares)
+            tally.top.rows = 1
         return tally
 
 

@@ -1,4 +1,4 @@
-"""Keras 3: a metric for ``model.compile(metrics=...)``, on the JAX and torch back ends."""
+"""Keras 3: a metric for ``model.compile(metrics=...)``, on TensorFlow, JAX and torch."""
 
 import base64
 import dataclasses
@@ -11,6 +11,7 @@ from streammetrics.accumulators.base import Metrics, Statistic, declaring, read
 from streammetrics.accumulators.mergeable import like, settings_of
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.inputs.arrays import Foreign
+from streammetrics.readouts import naming
 from streammetrics.runtime.aliases import Json
 from streammetrics.runtime.extras import needs_extra
 from streammetrics.stores.tally import Tally
@@ -29,6 +30,22 @@ class _MaskOf(keras.layers.Layer):  # type: ignore[misc]
 
 
 _mask_of = _MaskOf(autocast=False, name="streammetrics_mask")
+
+
+def _in_tensorflow(work: Callable[..., np.float32], tensors: tuple[Foreign, ...]) -> Foreign:
+    import tensorflow as tf
+
+    if tf.__internal__.get_enclosing_xla_context():
+        raise ValueError(
+            "XLA cannot call KerasMetric on TensorFlow; compile with jit_compile=False"
+        )
+
+    def with_arrays(*arrays: Foreign) -> np.float32:
+        given = iter(arrays)
+        return work(*(tensor if tensor is None else next(given) for tensor in tensors))
+
+    present = [tensor for tensor in tensors if tensor is not None]
+    return tf.ensure_shape(tf.numpy_function(with_arrays, present, tf.float32), ())
 
 
 @keras.saving.register_keras_serializable(package="streammetrics")
@@ -58,9 +75,9 @@ class KerasMetric(keras.metrics.Metric):  # type: ignore[misc]
                 "template must be BinaryMetrics, MulticlassMetrics or MultilabelMetrics; "
                 f"got {template!r:.100}"
             )
-        if keras.backend.backend() not in ("jax", "torch"):
+        if keras.backend.backend() not in ("tensorflow", "jax", "torch"):
             raise ValueError(
-                f"KerasMetric runs on the JAX and torch back ends, not on {keras.backend.backend()}"
+                f"KerasMetric runs on TensorFlow, JAX and torch, not on {keras.backend.backend()}"
                 ". Set KERAS_BACKEND, or update an accumulator from a callback"
             )
         settings = settings_of(declaring(template, readout))
@@ -72,6 +89,13 @@ class KerasMetric(keras.metrics.Metric):  # type: ignore[misc]
             read(template.empty(), readout)  # Fail now, and not inside a compiled step.
         super().__init__(name=name or str(getattr(readout, "__name__", readout)), dtype="float32")
         self._counted, self._readout = like(template, Tally.empty(settings)), readout
+        up = (
+            None
+            if callable(readout)
+            else naming.named(readout, settings.task.form).higher_is_better
+        )
+        if up is not None:  # Callbacks look here for which way is better, and nowhere else.
+            self._direction = "up" if up else "down"
 
     @property
     def local(self) -> Metrics:
@@ -87,6 +111,8 @@ class KerasMetric(keras.metrics.Metric):  # type: ignore[misc]
             import torch
 
             return torch.as_tensor(torch.compiler.disable(work)(*tensors))
+        if keras.backend.backend() == "tensorflow":
+            return _in_tensorflow(work, tensors)
         import jax
         from jax.experimental import io_callback
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 from streammetrics.accumulators.base import Metrics, Statistic, declaring, evaluated
 from streammetrics.accumulators.mergeable import Mergeable, settings_of
+from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.inputs.settings import mismatch
 from streammetrics.integrations.checkpoints import padded, shard_key
 from streammetrics.readouts import naming
-from streammetrics.runtime.aliases import Numbers
+from streammetrics.runtime.aliases import Labels, Numbers
 from streammetrics.runtime.extras import needs_extra
 
 with needs_extra("torch"):
@@ -21,7 +22,7 @@ with needs_extra("torch"):
     from torchmetrics.utilities.plot import plot_single_or_multi_val
 
     from streammetrics.integrations.device_counts import real_on
-    from streammetrics.integrations.torch_stream import Stream
+    from streammetrics.integrations.torch_stream import Counted, Stream
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,6 +97,21 @@ def _uncompiled(method: Callable[..., _Result], *arguments: object) -> _Result:
     return result
 
 
+def _update(
+    counted: Counted,
+    preds: Tensor,
+    target: Tensor,
+    weights: Numbers | None,
+    mask: Numbers | None,
+    key: Labels | None,
+) -> None:
+    if not isinstance(counted, Segments):
+        return counted.update(target, preds, sample_weight=weights, mask=mask)
+    if key is None:
+        raise TypeError("a TorchMetric of Segments needs key=, with each row's segment")
+    return counted.update(target, preds, key=key, sample_weight=weights, mask=mask)
+
+
 def checkpoint_planner() -> "LoadPlanner":
     """Return a planner for `torch.distributed.checkpoint.load` that takes shards of any size.
 
@@ -135,9 +151,10 @@ class TorchMetric(torchmetrics.Metric):
     """One read-out of an accumulator, as a torchmetrics metric.
 
     Args:
-        template: The accumulator whose settings to use.
+        template: The accumulator whose settings to use; or `Segments` of one, for the read-out's
+            mean over the `key` of each update, such as per-user AUC.
         readout: A name such as "roc_auc", "fpr@tpr=0.95" or, for a value per class,
-            "f1@average=none"; or a function of the accumulator.
+            "f1@average=none"; or a function of the accumulator or the `Segments`.
         **kwargs: For `torchmetrics.Metric`, such as `process_group` and `sync_on_compute`.
 
     In a `MetricCollection`, metrics with equal templates share one `update`.
@@ -153,11 +170,13 @@ class TorchMetric(torchmetrics.Metric):
     full_state_update = False
     stream: Stream
 
-    def __init__(self, template: Metrics, readout: Statistic = "roc_auc", **kwargs: object) -> None:
-        if not isinstance(template, Metrics):
+    def __init__(self, template: Counted, readout: Statistic = "roc_auc", **kwargs: object) -> None:
+        if not isinstance(
+            template.overflow if isinstance(template, Segments) else template, Metrics
+        ):
             raise TypeError(
-                "template must be BinaryMetrics, MulticlassMetrics or MultilabelMetrics; "
-                f"got {template!r:.100}"
+                "template must be BinaryMetrics, MulticlassMetrics or MultilabelMetrics, or "
+                f"Segments of one; got {template!r:.100}"
             )
         super().__init__(**kwargs)
         self._template, self._readout = declaring(template, readout), readout
@@ -210,6 +229,7 @@ class TorchMetric(torchmetrics.Metric):
         target: Tensor,
         sample_weight: Numbers | None = None,
         mask: Numbers | None = None,
+        key: Labels | None = None,
     ) -> None:
         """Count a batch. On an accelerator this does not wait, and a bad batch raises at a read.
 
@@ -219,11 +239,15 @@ class TorchMetric(torchmetrics.Metric):
             target: The labels, shaped as its `y_true`.
             sample_weight: As for the template.
             mask: As for the template.
+            key: For `Segments`, whose batches are counted on the host. Other templates ignore
+                it, so that they can share a collection.
         """
         if torch.compiler.is_compiling():
-            return _uncompiled(TorchMetric.update, self, preds, target, sample_weight, mask)
-        if getattr(preds, "is_cpu", True):
-            self.stream.host.update(target, preds, sample_weight=sample_weight, mask=mask)
+            return _uncompiled(TorchMetric.update, self, preds, target, sample_weight, mask, key)
+        if isinstance(host := self.stream.host, Segments):
+            _update(host, preds, target, sample_weight, mask, key)
+        elif getattr(preds, "is_cpu", True):
+            host.update(target, preds, sample_weight=sample_weight, mask=mask)
         else:
             self.stream.add(target, preds, sample_weight, mask)
         return self._note_update()
@@ -234,11 +258,12 @@ class TorchMetric(torchmetrics.Metric):
         target: Tensor,
         sample_weight: Numbers | None = None,
         mask: Numbers | None = None,
+        key: Labels | None = None,
     ) -> Tensor:
         """Count a batch and return its own value, which needs the batch on the host.
 
-        Calling the metric does this. `preds`, `target`, `sample_weight` and `mask` are as for
-        `update`.
+        Calling the metric does this. `preds`, `target`, `sample_weight`, `mask` and `key` are as
+        for `update`.
 
         >>> from streammetrics import BinaryMetrics
         >>> auc = TorchMetric(BinaryMetrics())
@@ -246,15 +271,15 @@ class TorchMetric(torchmetrics.Metric):
         1.0
         """
         if torch.compiler.is_compiling():
-            return _uncompiled(TorchMetric.forward, self, preds, target, sample_weight, mask)
+            return _uncompiled(TorchMetric.forward, self, preds, target, sample_weight, mask, key)
         batch = self._template.empty()
-        batch.update(target, preds, sample_weight=sample_weight, mask=mask)
+        _update(batch, preds, target, sample_weight, mask, key)
         value = self._value(
             all_reduce(batch, self.process_group) if self.dist_sync_on_step else batch
         )
         if self.stream.owner in (None, self._token):  # A collection calls all that share it.
             self._note_update()
-            self.stream.host.update(target, preds, sample_weight=sample_weight, mask=mask)
+            _update(self.stream.host, preds, target, sample_weight, mask, key)
         self._forward_cache = value  # type: ignore[assignment]  # Lightning logs this.
         return value
 
@@ -271,8 +296,12 @@ class TorchMetric(torchmetrics.Metric):
         """The read-out over every rank's rows. Every rank must call it."""
         return self._value(self.reduced() if self.sync_on_compute else self.local)
 
-    def _value(self, metrics: Metrics) -> Tensor:
-        value = evaluated(metrics, self._readout)
+    def _value(self, metrics: Counted) -> Tensor:
+        readout = self._readout
+        if isinstance(metrics, Segments):
+            value = readout(metrics) if callable(readout) else metrics.mean(readout)
+        else:
+            value = evaluated(metrics, readout)
         return torch.as_tensor(value, dtype=real_on(self.device), device=self.device)
 
     def plot(

@@ -3,19 +3,28 @@
 import hashlib
 from collections.abc import Iterator
 from functools import partial
-from typing import SupportsIndex
+from typing import SupportsIndex, cast
 
 import torch
 from torch import Tensor
 
 from streammetrics.accumulators.base import Metrics, tally_of
 from streammetrics.accumulators.mergeable import holder_of, settings_of, state_of
+from streammetrics.accumulators.segments import Segments
 from streammetrics.binning.levels import GRID
 from streammetrics.integrations.device_batches import MOST_PARKED_SCORES, Parking
-from streammetrics.integrations.device_counts import DeviceCounts, check_shapes, real_on
+from streammetrics.integrations.device_counts import (
+    MOST_LABELS,
+    DeviceCounts,
+    adds_integers,
+    check_shapes,
+    real_on,
+)
 from streammetrics.runtime.aliases import Numbers
 from streammetrics.runtime.signals import Step
 from streammetrics.stores.state import State
+
+Counted = Metrics | Segments[Metrics]
 
 _MOST_FAULTS = 3
 
@@ -25,8 +34,10 @@ def _listed(faults: list[str]) -> str:
     return "; ".join(faults[:_MOST_FAULTS] + more)
 
 
-def _is_on_grid(metrics: Metrics) -> bool:
+def _is_on_grid(metrics: Counted) -> bool:
     """Whether no further row can get a finer cell than its bin, so that a device may count it."""
+    if isinstance(metrics, Segments):
+        return False
     tally = tally_of(metrics)
     top = (tally.top or tally.blank_top()) if tally.settings.task.exclusive else tally
     return not tally.settings.task.curves or tally.store.level == top.store.level == GRID
@@ -39,7 +50,7 @@ class Stream(list[Tensor]):
     lists a digest of its settings and counts, and only equal streams are ever shared.
     """
 
-    def __init__(self, host: Metrics, faults: list[str] | None = None) -> None:
+    def __init__(self, host: Counted, faults: list[str] | None = None) -> None:
         self.host, self.faults = host, faults or []
         self.devices: dict[torch.device, DeviceCounts] = {}
         self.parkings: dict[torch.device, Parking] = {}
@@ -59,6 +70,8 @@ class Stream(list[Tensor]):
             not self._on_grid
             or (same_size and not task.curves)
             or isinstance(task.pos_label, str)
+            or (task.by_entry and task.width > MOST_LABELS)
+            or not adds_integers(device)
             or (weights is not None and real_on(device) != torch.float64)
         )
         if preds.numel() > MOST_PARKED_SCORES and not must_park:
@@ -74,7 +87,7 @@ class Stream(list[Tensor]):
 
     def _count_arrived(self, parking: Parking, wait: bool) -> None:
         for bulk in parking.arrived(wait):
-            counted, faults = self.host.empty(), []
+            counted, faults = cast(Metrics, self.host.empty()), []
             for target, preds, weights, mask in bulk.on_host():
                 try:
                     counted.update(target, preds, sample_weight=weights, mask=mask)
@@ -94,14 +107,14 @@ class Stream(list[Tensor]):
             self.devices[preds.device] = DeviceCounts(settings_of(self.host), preds.device)
         self.devices[preds.device].update(target, preds, weights, mask)
 
-    def gathered(self) -> Metrics:
+    def gathered(self) -> Counted:
         for parking in self.parkings.values():
             self._count_arrived(parking, wait=True)
         for device, counts in list(self.devices.items()):
             self._take(*counts.to_host(), partial(self.devices.pop, device))
         return self.host
 
-    def checked(self) -> Metrics:
+    def checked(self) -> Counted:
         host = self.gathered()
         if self.faults:
             causes, self.faults = _listed(self.faults), []

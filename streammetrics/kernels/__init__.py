@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from streammetrics.kernels.argmax import (
         outcome_cells,
         pair_outcomes,
+        row_decisions,
         top_of_planes,
         top_of_rows,
     )
@@ -40,6 +41,7 @@ __all__ = [
     "pair_outcomes",
     "placement_sums",
     "ranking_sums",
+    "row_decisions",
     "score_cells",
     "sift_binary",
     "softmax",

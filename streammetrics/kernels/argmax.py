@@ -1,4 +1,4 @@
-"""Each row's top column, read in the order in which the scores lie in memory, and its pair."""
+"""What is counted of a whole row: its top column and its pair, or its decisions on labels."""
 
 import numpy as np
 from numpy import int32, int64, uint64
@@ -6,7 +6,7 @@ from numpy import int32, int64, uint64
 from streammetrics.kernels.plain import SUM_TOLERANCE
 from streammetrics.kernels.policy import inline, kernel, reordered
 from streammetrics.kernels.sorting import ordinal
-from streammetrics.runtime.aliases import Array, Bools, Ints
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 
 _TILE = 1024
 _ROWS_ABREAST = 64
@@ -29,6 +29,22 @@ def top_column(scores: Array, row: int, own: float) -> int:
     for column in range(columns):
         first = min(first, column if ordinal(scores[row, column]) == top else columns)
     return first
+
+
+@kernel
+def row_decisions(sides: Bools, scores: Array, thresholds: Array, kept: Bools | None) -> Floats:
+    """Each row's true positives, false positives and false negatives, as the digits of a number."""
+    base = scores.shape[1] + 1
+    out = np.empty((scores.shape[0], 1))
+    for row in range(scores.shape[0]):
+        hits, flags, positives = int32(0), int32(0), int32(0)
+        for column in range(scores.shape[1]):
+            flagged, side = scores[row, column] >= thresholds[column], sides[row, column]
+            if kept is not None:
+                flagged, side = flagged & kept[row, column], side & kept[row, column]
+            hits, flags, positives = hits + (flagged & side), flags + flagged, positives + side
+        out[row, 0] = (hits * base + flags - hits) * base + positives - hits
+    return out
 
 
 @kernel

@@ -14,6 +14,12 @@ def top_of_rows(scores: Array, out: Array) -> None:
     out[:] = np.where(np.isnan(scores).any(axis=1), -1, scores.argmax(axis=1))
 
 
+def row_decisions(sides: Bools, scores: Array, thresholds: Array, kept: Bools | None) -> Floats:
+    base, flagged = scores.shape[1] + 1, scores >= thresholds
+    digits = np.array([0, base, 1, base**2], np.float64).take(2 * sides + flagged)
+    return np.asarray((digits if kept is None else digits * kept).sum(axis=1, keepdims=True))
+
+
 def top_of_planes(scores: Array, out: Array) -> None:
     top_of_rows(scores.T, out)
 

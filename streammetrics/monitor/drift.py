@@ -26,7 +26,8 @@ from streammetrics.inputs.settings import OnInvalid, configure
 from streammetrics.inputs.tasks import Columns, Unlabelled
 from streammetrics.inputs.thresholds import Thresholds
 from streammetrics.readouts.confusion import Amount
-from streammetrics.readouts.drift import Drift, Isotonic, distances, largest_ks
+from streammetrics.readouts.drift import Drift, distances, largest_ks
+from streammetrics.readouts.isotonic import Isotonic
 from streammetrics.readouts.warning import warn_of_bounds
 from streammetrics.readouts.weights import effective_rows
 from streammetrics.runtime.aliases import Array, Numbers

@@ -6,11 +6,22 @@ from functools import partial
 
 import numpy as np
 
-from streammetrics.readouts import calibration, curves, intervals
+from streammetrics.readouts import (
+    calibration,
+    costs,
+    curves,
+    intervals,
+    isotonic,
+    retrieval,
+    whole_rows,
+)
 from streammetrics.readouts.class_readings import MulticlassReading
 from streammetrics.readouts.confusion import LOWER_IS_BETTER, RATES, Amount, ratio
 from streammetrics.readouts.figure import LEVEL, Ends, Figure, Readout, Shown
+from streammetrics.readouts.ranking import SLACK
 from streammetrics.readouts.reading import Reading
+from streammetrics.readouts.variations import Extremes
+from streammetrics.readouts.weights import counts_rows
 
 # The forms of task. "matrix" is multiclass without curves.
 BINARY = ("binary",)
@@ -226,6 +237,44 @@ def _error_interval(reading: Reading, level: float, **groups: object) -> Ends:
     return value - down, value + up
 
 
+def _count(name: str) -> Readout:
+    line = _rate(name, name.upper())
+    return line._replace(higher_is_better=name.startswith("t"), limits=POSITIVE)
+
+
+def _net_benefit(reading: Reading) -> Amount:
+    odds = costs.odds_of(reading.thresholds[0], reading.settings.task.from_logits, reading.sign)
+    return costs.net_benefit(reading.confusion, odds)
+
+
+def _of_list(function: Callable[..., Amount], title: str) -> Readout:
+    """Ranks are those of rows, so weights must be repeat counts."""
+
+    def read(reading: Reading, **given: float) -> Amount:
+        return function(reading.histogram, **given) if counts_rows(reading.tally) else math.nan
+
+    return Readout(function.__name__, title, read, arguments=("top",), limits=SHARE)
+
+
+def _aurc(reading: MulticlassReading) -> Amount:
+    if not (top := reading.top):
+        return math.nan
+    tally = top.tally
+    unit = 1 if counts_rows(tally) else ratio(tally.totals().sum(), tally.rows) or 1
+    return retrieval.aurc(top.histogram, unit)
+
+
+def _miscalibration(reading: Reading) -> Amount:
+    return reading.calibration(calibration.brier) - isotonic.recalibrated_brier(reading.histogram)
+
+
+def _miscalibration_bounds(reading: Reading) -> Ends:
+    low, high = Figure(CATALOG["brier"], reading).bounds
+    left = isotonic.recalibrated_brier(reading.varied(Extremes()).histogram)
+    return low - left.max() - SLACK, high - left.min() + SLACK
+
+
+_COSTS = ("fp", "fn", "prevalence")
 _LISTED = [
     _fact("count", "Rows", lambda r: r.tally.rows, (*LABELLED, "scores"), "headline"),
     *_with_bounds(_ROC_AUC),
@@ -275,8 +324,52 @@ _LISTED = [
         limits=SHARE,
         bounds=_error_bounds,
         interval=_error_interval,
+        varies=False,
     ),
     _calibration(calibration.calibration_ratio, "Calibration ratio", BINARY, higher_is_better=None),
+    Readout(
+        "miscalibration",
+        "Miscalibration",
+        _miscalibration,
+        BINARY,
+        False,
+        limits=SHARE,
+        bounds=_miscalibration_bounds,
+    ),
+    _of_curve(isotonic.discrimination, "Discrimination")._replace(limits=(0.0, 0.25)),
+    *map(_count, ("tp", "fp", "fn", "tn")),
+    Readout(
+        "cost",
+        "Cost",
+        lambda r, **given: costs.cost(r.confusion, **given),
+        BINARY,
+        False,
+        arguments=("threshold", *_COSTS),
+        limits=POSITIVE,
+    ),
+    Readout(
+        "min_cost",
+        "Least cost",
+        lambda r, **given: costs.min_cost(r.histogram, **given),
+        BINARY,
+        False,
+        arguments=_COSTS,
+        limits=POSITIVE,
+    ),
+    Readout(
+        "net_benefit",
+        "Net benefit",
+        _net_benefit,
+        arguments=("threshold",),
+        limits=(-math.inf, 1.0),
+    ),
+    _of_list(retrieval.ndcg, "NDCG"),
+    _of_list(retrieval.mrr, "MRR"),
+    _of_list(retrieval.hit_rate, "Hit rate"),
+    Readout(
+        "aurc", "Area under the risk-coverage curve", _aurc, ("multiclass",), False, limits=SHARE
+    ),
+    whole_rows.line("subset_accuracy", "Subset accuracy", None),
 ]
 CATALOG = {readout.name: readout for readout in _LISTED}
 CATALOG |= {name: _rate(name) for name in RATES if name not in CATALOG}

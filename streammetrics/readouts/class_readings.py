@@ -8,7 +8,9 @@ from typing import Self
 import numpy as np
 
 from streammetrics.binning.levels import GRID
-from streammetrics.inputs.thresholds import Threshold
+from streammetrics.inputs.names import brief
+from streammetrics.inputs.tasks import Task
+from streammetrics.inputs.thresholds import Threshold, by_column
 from streammetrics.readouts import agreement, calibration, weights
 from streammetrics.readouts.confusion import Amount, Confusion, ratio
 from streammetrics.readouts.histogram import histograms
@@ -43,7 +45,29 @@ class _Column(Reading):
         self.settings = dataclasses.replace(whole.settings, task=task, column_thresholds=None)
 
     def _anew(self) -> Self:
-        return type(self)(self._whole, self._which, self.design_effect)
+        return type(self)(self._whole, self._which, self.design_effect).but(
+            threshold=self.threshold
+        )
+
+    @property
+    def has_both_sides(self) -> bool:
+        return bool(self._own(self._whole.sizes[0]).all())
+
+    @cached
+    def thresholds(self) -> list[float]:
+        """NaN where pooled labels differ in theirs, or a row's top score decides."""
+        if self.threshold is not None:
+            return by_column(self.threshold, self.settings.task)
+        if self._whole.settings.task.exclusive:
+            return [math.nan]
+        own = np.unique(np.array(self._whole.thresholds)[self._which])
+        return [own.item() if len(own) == 1 else math.nan]
+
+    @property
+    def uncertain_positives(self) -> Amount:
+        if self.threshold is not None:
+            return super().uncertain_positives
+        return self._own(self._whole.uncertain_positives)
 
     def _own(self, by_column: Array) -> Amount:
         return np.sum(by_column[..., self._which], axis=-1 if np.ndim(self._which) else ())
@@ -78,8 +102,11 @@ class _Column(Reading):
     def confusion(self) -> Confusion:
         if self.variation:
             return self.variation.confusion(self.counted)
+        if self.threshold is not None:
+            return Reading(self.tally, self.threshold).confusion
         points = self._whole.confusion
-        return Confusion(**{name: self._own(wide(getattr(points, name)) * 1.0) for name in _COUNTS})
+        names = (*_COUNTS, *["uncertain"] * np.ndim(points.uncertain))
+        return Confusion(**{name: self._own(wide(getattr(points, name)) * 1.0) for name in names})
 
 
 class MultilabelReading(Reading):
@@ -141,6 +168,41 @@ class MultilabelReading(Reading):
         if self.average != "micro":
             return self._mean(np.nan_to_num(getattr(points, name)), seen, points.tp + points.fn)
         return np.where(seen.any(-1), np.nan_to_num(getattr(_summed(points, seen), name)), np.nan)
+
+    def against_the_rest(self, name: object) -> Columns:
+        task = self.settings.task
+        if name is not None:
+            return Columns([_Column(self, _position(str(name), task))], np.ones(1))
+        if self.average == "micro":
+            return Columns([self._pooled], np.ones(1))
+        weights = self._weights(self.averaged, self.sizes[0][1]) if self.average else None
+        readings: list[Reading] = [_Column(self, place) for place in range(task.width)]
+        return Columns(readings, weights, self._design_effect)
+
+    @cached
+    def top(self) -> Reading | None:
+        """Of `Tally.top`, if that has all the rows, as it has not from older formats."""
+        if self.variation:
+            return self.counted.top and self.counted.top.varied(self.variation)
+        top = self.tally.top or self.tally.blank_top()
+        repeats = self.settings.frequency_weights
+        settings = dataclasses.replace(top.settings, frequency_weights=repeats)
+        return Reading(top.retuned(settings, top.layout)) if top.rows == self.tally.rows else None
+
+    @cached
+    def by_row(self) -> tuple[Confusion, Floats, float]:
+        """The counts that rows have over their labels, how many have each, and a row's weight."""
+        counted = self.settings.default_thresholds()
+        if self.thresholds != counted:
+            raise ValueError(
+                f"whole rows are counted at the default thresholds, {brief(counted)}, and cannot "
+                "be read at others. Give those when counting, as numbers"
+            )
+        top = self.top if self.top and self.top.is_exact else Reading(self.tally.blank_top())
+        rest, fn = np.divmod(top.histogram.lower, self.settings.task.width + 1)
+        tp, fp = np.divmod(rest, self.settings.task.width + 1)
+        point = Confusion(tp=tp, fp=fp, fn=fn, tn=np.zeros(len(tp)))
+        return point, top.histogram.negatives * 1.0, float(top.units[0])
 
     def columns(self, averaged: bool, rate: bool) -> Columns | None:
         if not averaged or self.average == "micro":
@@ -257,14 +319,8 @@ class MulticlassReading(MultilabelReading):
 
     @cached
     def confidence(self) -> Reading | None:
-        """The top score against being right. Format 1 lacks it."""
-        top = self.tally.top
-        if not (top and top.rows == self.tally.rows and self._entries):
-            return None
-        settings = dataclasses.replace(
-            top.settings, frequency_weights=self.settings.frequency_weights
-        )
-        return Reading(top.retuned(settings, top.layout))
+        """The top score against being right, once the scores are known to be probabilities."""
+        return self.top if self.tally.top and self.top and self._entries else None
 
     def calibration(self, function: Callable[..., Amount], **arguments: object) -> Amount:
         width = self.settings.task.width
@@ -281,6 +337,15 @@ _READINGS = {"multilabel": MultilabelReading, "multiclass": MulticlassReading}
 
 def reading_of(tally: Tally, threshold: Threshold = None, average: Average = "macro") -> Reading:
     return _READINGS.get(tally.settings.task.name, Reading)(tally, threshold, average)
+
+
+def _position(name: str, task: Task) -> int:
+    """By the class's text, in any letter case that is not ambiguous."""
+    for spelled in (str, lambda text: str(text).casefold()):
+        found = [at for at, own in enumerate(task.columns or ()) if spelled(own) == spelled(name)]
+        if len(found) == 1:
+            return found[0]
+    raise ValueError(f"@class={name} names none of the {task.noun} {brief(task.columns)}")
 
 
 def _summed(points: Confusion, classes: Bools) -> Confusion:

@@ -63,13 +63,15 @@ def interpolated(x: Amount, xs: Array, ys: Array) -> Amount:
 
 
 def _thresholds(histogram: Histogram) -> Floats:
-    return np.asarray(np.append(np.inf, histogram.lower[::-1]) * histogram.sign + 0.0)
+    lower = histogram.lower
+    rising = np.concatenate([lower, np.full((*lower.shape[:-1], 1), np.inf)], axis=-1)
+    return np.asarray(rising[..., ::-1] * histogram.sign + 0.0)
 
 
 def all_points(histogram: Histogram, first: int = 0) -> Confusion:
     """From the point at which nothing is flagged."""
     tp, fp, fn, tn = (column[..., first:] for column in cumulative(histogram))
-    return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=_thresholds(histogram)[first:])
+    return Confusion(tp=tp, fp=fp, fn=fn, tn=tn, threshold=_thresholds(histogram)[..., first:])
 
 
 def sweep(histogram: Histogram) -> Confusion:

@@ -1,4 +1,4 @@
-"""Distances between two score distributions, and the calibration that `estimate` carries over."""
+"""Distances between two score distributions."""
 
 import math
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streammetrics.readouts.confusion import Amount, ratio
-from streammetrics.runtime.aliases import Array, Floats
+from streammetrics.readouts.confusion import Amount
+from streammetrics.runtime.aliases import Floats
 
 # Keeps PSI finite when a decile is empty.
 _LEAST_SHARE = 1e-4
@@ -86,40 +86,3 @@ def largest_ks(reference: Floats, current: Floats) -> float:
         np.cumsum(np.append(0, counts)) / counts.sum() for counts in (reference, current)
     )
     return float(max(np.max(before[1:] - after[:-1]), np.max(after[1:] - before[:-1])))
-
-
-class Isotonic(NamedTuple):
-    """A share of positives that never falls, given at the first and last place of each level."""
-
-    places: Array
-    rates: Floats
-
-    @classmethod
-    def fitted(cls, places: Array, negatives: Floats, positives: Floats) -> Self:
-        """Pool adjacent violators among occupied cells."""
-        hits, rows, firsts = positives, negatives + positives, np.arange(len(places))
-        while True:  # Pooling whole runs at once leaves little for the loop below.
-            rates = hits / rows
-            opens = np.flatnonzero(np.append(True, rates[:-1] < rates[1:]))
-            if len(opens) > 0.9 * len(rows):
-                break
-            hits, rows = np.add.reduceat(hits, opens), np.add.reduceat(rows, opens)
-            firsts = firsts[opens]
-        pools: list[tuple[float, float, int]] = []
-        for hit, size, first in zip(hits.tolist(), rows.tolist(), firsts.tolist(), strict=True):
-            while pools and pools[-1][0] / pools[-1][1] >= hit / size:
-                earlier_hit, earlier_size, first = pools.pop()
-                hit, size = hit + earlier_hit, size + earlier_size
-            pools.append((hit, size, first))
-        starts = np.array([*(pool[2] for pool in pools), len(places)])
-        knots = np.stack([starts[:-1], starts[1:] - 1], axis=1).ravel()
-        return cls(places[knots], np.repeat([hit / size for hit, size, _ in pools], 2))
-
-    def at(self, places: Array) -> Floats:
-        last = len(self.places) - 1
-        below = np.clip(np.searchsorted(self.places, places, "right") - 1, 0, last)
-        above = np.minimum(below + 1, last)
-        start, stop = self.places[below], self.places[above]
-        # By the share of the way, since the slope between two tiny scores can overflow.
-        way = np.nan_to_num(ratio(np.clip(places, start, stop) - start, stop - start))
-        return np.asarray(self.rates[below] + way * (self.rates[above] - self.rates[below]))

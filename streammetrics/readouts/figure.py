@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
+from itertools import compress
 from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streammetrics.readouts.confusion import Amount, is_open
+from streammetrics.readouts.confusion import Amount, is_open, ratio
 from streammetrics.readouts.intervals import Interval, check_level
 from streammetrics.readouts.margins import (
     BIAS_PER_SHOWN,
@@ -56,10 +57,16 @@ class Readout(NamedTuple):
     estimate: bool = True  # False for a plain fact, such as the number of rows.
     unseen: float = 1.0  # How much of a row its draws add at the worst scores, and at the best.
     has_goal: bool = False  # It is NaN where the rows miss the goal, which other rows may reach.
+    varies: bool = True  # False if its function takes no counts with leading axes.
+    of_rows: bool = False  # It reads whole rows of several labels, which no bin blurs.
     given: Mapping[str, object] = MappingProxyType({})  # The values of its arguments.
+    figure_type: "Callable[[Readout, Reading], Figure] | None" = None
+
+    def figure(self, reading: Reading) -> "Figure":
+        return (self.figure_type or Figure)(self, reading)
 
     def of(self, reading: Reading, warn: bool = True) -> PerClass:
-        return Figure(self, reading).reported(warn)
+        return self.figure(reading).reported(warn)
 
 
 class Figure:
@@ -90,7 +97,7 @@ class Figure:
 
     @cached
     def _is_exact(self) -> bool:
-        if not self.readout.estimate:
+        if not self.readout.estimate or self.readout.of_rows:
             return True
         if self._is_rate:
             uncertain = self.reading.confusion.uncertain
@@ -148,9 +155,13 @@ class Figure:
             return Sampled(self.value, self.value)
         if np.isnan(self.bounds[0]).all() and not readout.has_goal:
             return Sampled(*self.bounds)
-        if columns := reading.columns("average" in readout.arguments, self._is_rate):
-            return self._of_columns(columns, level, seed, draws)
-        if np.isnan(reading.units).any() or (readout.has_goal and not reading.tally.totals().all()):
+        averaged = "average" in readout.arguments
+        if not readout.of_rows and (columns := reading.columns(averaged, self._is_rate)):
+            alone = readout._replace(given=self._arguments)
+            return self._of_columns(alone, columns, level, seed, draws)
+        sides = reading.tally.totals()
+        enough = sides.all() if readout.has_goal else sides.any()
+        if not enough or (np.isnan(reading.units).any() and not readout.of_rows):
             return Sampled(math.nan, math.nan)
         own = readout.interval and readout.interval(reading, level, **self._arguments)
         low, high, bias = Sampled(*own) if own else self._of_draws(level, seed, draws)
@@ -176,10 +187,9 @@ class Figure:
         return Sampled(low + shift, high + shift, bias)
 
     def _of_columns(
-        self, columns: Columns, level: float, seed: int | None, draws: int | None
+        self, alone: Readout, columns: Columns, level: float, seed: int | None, draws: int | None
     ) -> Sampled:
         readings, weights, design_effect = columns
-        alone = self.readout._replace(given=self._arguments)
         if weights is not None and len(weights) > 1:
             # Large classes share the unseen rows. Draws from small ones vary too little without.
             rows = effective_rows(self.reading.tally)[1]
@@ -192,7 +202,7 @@ class Figure:
             found[:, place] = figure.value, *figure._sampled(level, its_seed, draws)
         if weights is None:
             return Sampled(*np.where(np.isnan(self.value), np.nan, found[1:3]))
-        if self._is_rate:  # An undefined one counts as 0, and could be anything.
+        if self._is_rate and np.isnan(found[0]).any():  # It counts as 0, and could be anything.
             least, most = self.readout.limits
             found[:, np.isnan(found[0])] = np.c_[[0, least, most, -most / BIAS_PER_SHOWN]]
         kept = ~np.isnan(found[0])
@@ -203,3 +213,56 @@ class Figure:
             between = shares * units / weights[kept].sum() @ (values - self.value) ** 2
         down, up = margins_of_mean(values, Sampled(*each), shares, design_effect, between, level)
         return Sampled(self._possible(self.value - down), self._possible(self.value + up))
+
+
+class ClassMean(Figure):
+    """A binary read-out of each class against the rest: of one class, or their average.
+
+    The average leaves out a class whose value is undefined for want of positives or negatives.
+    """
+
+    def __init__(self, binary: Readout, readout: Readout, reading: Reading) -> None:
+        average = readout.given.get("average", reading.average)
+        self.readout, self.reading = readout, reading.but(average=average)
+        self._binary, self._is_rate = binary, "threshold" in binary.arguments
+        self._columns = self.reading.against_the_rest(readout.given.get("class"))
+
+    @cached
+    def _figures(self) -> list[Figure]:
+        return [Figure(self._binary, reading) for reading in self._columns.readings]
+
+    @cached
+    def _weights(self) -> Floats | None:
+        readings, weights, _ = self._columns
+        lacking = [
+            math.isnan(figure.value) and not reading.has_both_sides
+            for figure, reading in zip(self._figures, readings, strict=True)
+        ]
+        return None if weights is None else np.where(lacking, 0, weights)
+
+    def _mean(self, values: list[Amount]) -> Amount:
+        if (weights := self._weights) is None:
+            return np.array(values, np.float64)
+        return ratio(np.array(values)[weights > 0] @ weights[weights > 0], weights.sum())
+
+    @cached
+    def value(self) -> Amount:
+        return self._possible(self._mean([figure.value for figure in self._figures]))
+
+    @cached
+    def _is_exact(self) -> bool:
+        return all(figure._is_exact for figure in self._figures)
+
+    @cached
+    def bounds(self) -> Ends:
+        low, high = (self._mean([figure.bounds[end] for figure in self._figures]) for end in (0, 1))
+        return self._possible(low), self._possible(high)
+
+    def _sampled(self, level: float, seed: int | None, draws: int | None) -> Sampled:
+        readings, weights = self._columns.readings, self._weights
+        if weights is not None:
+            if math.isnan(self.value) or not self.readout.estimate:
+                return Sampled(self.value, self.value)
+            readings, weights = list(compress(readings, weights)), weights[weights > 0]
+        columns = self._columns._replace(readings=readings, weights=weights)
+        return self._of_columns(self._binary, columns, level, seed, draws)

@@ -8,7 +8,7 @@ import numpy as np
 
 from streammetrics.binning.edges import edge_of
 from streammetrics.binning.ordinals import INFINITY, to_ordinals, to_scores
-from streammetrics.runtime.aliases import Array, Floats, Ints
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 
@@ -86,6 +86,11 @@ class Cut:
             return at, self._floor, 0
         shared = (histogram.negatives[at] + histogram.positives[at]).item()
         return at, float(lower[at]), shared if lower[at] < threshold else 0
+
+    def flags(self, scores: Floats) -> Bools:
+        """As `place`, for the exact scores of several histograms along leading axes."""
+        is_a_score = (scores == self._threshold).any(axis=-1, keepdims=True) & (not self._declared)
+        return np.asarray((scores >= self._threshold) | ((scores == self._floor) & ~is_a_score))
 
     def counts(self, histogram: Histogram) -> tuple[float, ...]:
         """TP, FP, FN, TN, the threshold used, the rows that may have moved, and their positives."""

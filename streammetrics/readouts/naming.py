@@ -2,14 +2,15 @@
 
 import difflib
 import math
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import numpy as np
 
-from streammetrics.readouts import catalog, operating
+from streammetrics.readouts import catalog, operating, whole_rows
 from streammetrics.readouts.confusion import RATES, Amount
-from streammetrics.readouts.figure import Figure, Readout
+from streammetrics.readouts.figure import ClassMean, Readout
 from streammetrics.readouts.reading import PerClass, Reading
 from streammetrics.readouts.weights import counts_rows
 
@@ -18,6 +19,21 @@ def _number(text: str) -> float:
     if math.isnan(value := float(text)):
         raise ValueError
     return value
+
+
+def _between(least: float, most: float) -> Callable[[str], float]:
+    def checked(text: str) -> float:
+        if not least <= (value := float(text)) <= most or math.isinf(value):
+            raise ValueError
+        return value
+
+    return checked
+
+
+def _rank(text: str) -> int:
+    if (rank := int(text)) < 1:
+        raise ValueError
+    return rank
 
 
 def _one_of(*words: str) -> Callable[[str], str | None]:
@@ -44,6 +60,7 @@ _ELSEWHERE |= {
     "nll": "log_loss",
     "sensitivity": "recall",
 }
+_GOALS = {*RATES, "top"}
 _ENDS = ("low", "high")
 _FORMS = {"matrix": "multiclass metrics with curves=False"}
 
@@ -51,6 +68,9 @@ _FORMS = {"matrix": "multiclass metrics with curves=False"}
 _ARGUMENTS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("threshold", "max_fpr", "beta", "level"), _number),
     **dict.fromkeys(("top_k", "n_bins"), int),
+    **dict.fromkeys(("fp", "fn"), _between(0, math.inf)),
+    "prevalence": _between(0, 1),
+    "top": _rank,
     "average": _one_of("macro", "weighted", "micro", "none"),
     "weights": _one_of("linear", "quadratic", "none"),
     "strategy": _one_of("uniform", "quantile", "logit"),
@@ -68,22 +88,86 @@ def named(name: str, task: str) -> Readout:
     if end := end_in(base):
         meant = "@".join([end[0], *parts])
         raise ValueError(f"{name!r} has its end in the middle; write {meant}.{_ENDS[end[1]]}")
-    if not parts or base not in catalog.names_for(task):
-        raise _unknown(base, task)
-    readout, given = catalog.CATALOG[base], dict(part.partition("=")[::2] for part in parts)
-    readout, allowed = readout._replace(name=name, title=name), catalog.arguments_of(readout, task)
-    try:
-        if len(parts) == 1 and task == "binary" and base in RATES and set(given) <= {*RATES, "top"}:
+    line, given = catalog.CATALOG.get(base), dict(part.partition("=")[::2] for part in parts)
+    if len(given) < len(parts):
+        raise ValueError(f"{name!r} is not a read-out: it has an argument twice")
+    if task == "multilabel" and base in whole_rows.RATES and is_of_rows(name) and len(parts) == 1:
+        return whole_rows.line(name, name, base)
+    if line and task in line.tasks and set(given) <= set(catalog.arguments_of(line, task)):
+        return line._replace(name=name, title=name, given=_parsed(name, given))
+    if line and task == "binary" and base in RATES and len(parts) == 1 and set(given) <= _GOALS:
+        with _naming_the_value(name):
             goal, has_goal = _goal(base, *next(iter(given.items()))), "top" not in given
-            return readout._replace(function=goal, arguments=(), interval=None, has_goal=has_goal)
-        if len(given) == len(parts) and set(given) <= set(allowed):
-            return readout._replace(given={k: _ARGUMENTS[k](v.lower()) for k, v in given.items()})
+        changes = {"arguments": (), "interval": None, "has_goal": has_goal}
+        return line._replace(name=name, title=name, function=goal, **changes)  # type: ignore[arg-type]
+    if line and task in catalog.LABELLED[1:] and (found := _of_classes(name, line, given, task)):
+        return found
+    if not (line and (task in line.tasks or (parts and _applies(line, task)))):
+        raise _unknown(base, task)
+    takes = [*catalog.arguments_of(line, task if task in line.tasks else "binary")]
+    takes += ["top", "another rate"] * (base in RATES and task != "matrix")
+    takes += ["average", "class"] * (task != "binary" and _applies(line, task))
+    listed = ", ".join(dict.fromkeys(takes)) or "nothing"
+    raise ValueError(f"{name!r} is not a read-out of {_of(task)}: after @, {base} takes {listed}")
+
+
+@contextmanager
+def _naming_the_value(name: str) -> Iterator[None]:
+    try:
+        yield
     except ValueError as error:
         choices = str(error) if str(error).startswith(":") else ""
         raise ValueError(f"{name!r} has a value that is missing or out of range{choices}") from None
-    goals = ["top", "another rate"] if task == "binary" and base in RATES else []
-    takes = ", ".join([*allowed, *goals]) or "nothing"
-    raise ValueError(f"{name!r} is not a read-out of {_of(task)}: after @, {base} takes {takes}")
+
+
+def _parsed(name: str, given: dict[str, str]) -> dict[str, object]:
+    with _naming_the_value(name):
+        return {
+            k: text if k == "class" else _ARGUMENTS[k](text.lower()) for k, text in given.items()
+        }
+
+
+def _applies(line: Readout, task: str) -> bool:
+    """Whether a class has it against the rest. Without curves, only top scores are known."""
+    return "binary" in line.tasks and (task != "matrix" or "threshold" in line.arguments)
+
+
+def _of_classes(name: str, line: Readout, given: dict[str, str], task: str) -> Readout | None:
+    """Any binary read-out is one of each class against the rest."""
+    own = {key: text for key, text in given.items() if key not in ("average", "class")}
+    goal = line.name in RATES and len(own) == 1 and set(own) <= _GOALS
+    if not (
+        _applies(line, task) and (goal or set(own) <= set(catalog.arguments_of(line, "binary")))
+    ):
+        return None
+    if task == "matrix" and (goal or "threshold" in own):
+        return None
+    if len(own) + 2 == len(given):
+        raise ValueError(f"{name!r} has both a class and an average")
+    binary = named("@".join([line.name, *map("=".join, own.items())]), "binary")
+    which = _parsed(name, {key: text for key, text in given.items() if key not in own})
+    return binary._replace(
+        name=name,
+        title=name if given else line.title,
+        tasks=(task,),
+        given={**binary.given, **which},
+        figure_type=partial(ClassMean, binary),
+    )
+
+
+def is_of_rows(name: str) -> bool:
+    return name.startswith("subset_accuracy") or "@average=samples" in name
+
+
+def in_lower_case(name: str) -> str:
+    """All but the name of a class."""
+    base, *parts = name.split("@")
+    pairs = (part.partition("=") for part in parts)
+    own = (
+        f"class={text}" if key.lower() == "class" else f"{key}{is_}{text}".lower()
+        for key, is_, text in pairs
+    )
+    return "@".join([base.lower(), *own])
 
 
 def end_in(name: str) -> tuple[str, int] | None:
@@ -103,7 +187,7 @@ def with_uncertainty(name: str, task: str) -> Readout:
 
 def _end_of(readout: Readout, end: int) -> Readout:
     def function(reading: Reading) -> Amount:
-        return Figure(readout, reading).interval()[end]
+        return readout.figure(reading).interval()[end]
 
     name = f"{readout.name}.{_ENDS[end]}"
     return Readout(name, name, function, readout.tasks, readout.higher_is_better, estimate=False)
@@ -142,7 +226,11 @@ def _of(task: str) -> str:
 
 
 def _unknown(name: str, task: str) -> ValueError:
-    known = catalog.names_for(task)
+    known = [
+        n
+        for n, line in catalog.CATALOG.items()
+        if task in line.tasks or (task in catalog.LABELLED and _applies(line, task))
+    ]
     hint = did_you_mean(name, known) if name not in catalog.CATALOG else ""
     return ValueError(
         f"{name!r} is not a read-out of {_of(task)}{hint}. Give one of {', '.join(known)}"
@@ -160,7 +248,10 @@ def check_known(name: str) -> None:
 
 def sets_own_threshold(name: str) -> bool:
     """Whether it is read where a goal is met, as ``recall@top=20%`` is."""
-    return any(part.partition("=")[0] in (*RATES, "top") for part in name.split("@")[1:])
+    base, *parts = name.split("@")
+    return base == "min_cost" or (
+        base in RATES and any(part.partition("=")[0] in _GOALS for part in parts)
+    )
 
 
 def thresholds_in(names: Iterable[str]) -> list[float]:

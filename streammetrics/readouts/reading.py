@@ -86,6 +86,7 @@ class Reading:
     def forecasts(self) -> Forecasts:
         cells, from_logits = self.histogram, self.settings.task.from_logits
         if self.variation:
+            self.variation.check(cells, from_logits)
             return calibration.forecasts_at(cells.lower, cells, from_logits)
         return calibration.forecasts(cells, from_logits)
 
@@ -174,6 +175,14 @@ class Reading:
 
     def rate(self, name: str, **arguments: object) -> Amount:
         return getattr(self.confusion, name)
+
+    @property
+    def has_both_sides(self) -> bool:
+        return bool(self.tally.totals().all())
+
+    def against_the_rest(self, name: object) -> Columns:
+        """The binary problem of the class of this `name` or, without one, those of the average."""
+        return Columns([self], np.ones(1))
 
     def columns(self, averaged: bool, rate: bool) -> Columns | None:
         """What a read-out's interval is made of, if it is not found of this reading itself."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from streammetrics.readouts.agreement import Pairs
-from streammetrics.readouts.calibration import holds_probabilities, midpoints
+from streammetrics.readouts.calibration import check_probabilities, holds_probabilities, midpoints
 from streammetrics.readouts.confusion import SLIVER, Confusion, corners
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Array, Floats
@@ -26,10 +26,16 @@ class Variation(Protocol):
 
     def histogram(self, reading: "Reading") -> Histogram: ...
     def confusion(self, reading: "Reading") -> Confusion: ...
-    def pairs(self, pairs: Pairs, units: Floats) -> Pairs: ...
+
+    def pairs(self, pairs: Pairs, units: Floats) -> Pairs:
+        return pairs  # They come from each row's top score, and so are exact.
+
+    def check(self, cells: Histogram, from_logits: bool) -> None:
+        """Raise unless its scores are probabilities, where those that were counted do not tell."""
+        return
 
 
-class Extremes:
+class Extremes(Variation):
     """What binning leaves open: each cell's positives, and its negatives, at either of its ends."""
 
     def histogram(self, reading: "Reading") -> Histogram:
@@ -48,11 +54,26 @@ class Extremes:
     def confusion(self, reading: "Reading") -> Confusion:
         return corners(reading.confusion, reading.uncertain_positives)
 
-    def pairs(self, pairs: Pairs, units: Floats) -> Pairs:
-        return pairs  # They come from each row's top score, and so are exact.
+
+class SideBySide(Variation):
+    """Several binary problems at once, each with as many exact scores."""
+
+    def __init__(self, cells: Histogram) -> None:
+        self._cells = cells
+
+    def histogram(self, reading: "Reading") -> Histogram:
+        return self._cells
+
+    def check(self, cells: Histogram, from_logits: bool) -> None:
+        check_probabilities(cells, from_logits)
+
+    def confusion(self, reading: "Reading") -> Confusion:
+        flags = reading.cut(reading.thresholds[0]).flags(self._cells.lower)
+        fp, tp, tn, fn = ((side * at).sum(-1) for at in (flags, ~flags) for side in self._cells[:2])
+        return Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
 
 
-class LeftOut:
+class LeftOut(Variation):
     """For the jackknife: a binary problem without each of some buckets of its rows in turn."""
 
     def __init__(self, total: Store, buckets: Sequence[Store]) -> None:
@@ -74,11 +95,8 @@ class LeftOut:
         (fp, tp), (tn, fn) = rest[..., first:].sum(axis=-1), rest[..., :first].sum(axis=-1)
         return Confusion(tp=tp, fp=fp, fn=fn, tn=tn)
 
-    def pairs(self, pairs: Pairs, units: Floats) -> Pairs:
-        raise TypeError("a binary problem has no pairs of classes")
 
-
-class Draws:
+class Draws(Variation):
     """What sampling leaves open: Rubin's Bayesian bootstrap, in arrays shaped (3, draws, ...).
 
     Twelve perfect rows do not rule a miss out. So each draw comes three times: as it is, with one

@@ -37,6 +37,10 @@ def literal(name: object) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
+def labelled(name: str, text: str) -> str:
+    return f"{literal(name)}: {text}" if name else text
+
+
 def legend(ax: "Axes", where: _Corner = "best") -> "Axes":
     if labels := ax.get_legend_handles_labels()[1]:
         ax.legend(loc=where, fontsize="small" if len(labels) < 8 else "x-small", framealpha=0.85)

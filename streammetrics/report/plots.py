@@ -21,7 +21,15 @@ from streammetrics.monitor.drift import ScoreHistogram
 from streammetrics.readouts.confusion import ratio
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.report import shapes
-from streammetrics.report.axes import CHANCE, apply, legend, literal, new_axes, normal_deviate_axes
+from streammetrics.report.axes import (
+    CHANCE,
+    apply,
+    labelled,
+    legend,
+    literal,
+    new_axes,
+    normal_deviate_axes,
+)
 from streammetrics.report.shapes import Matrix, RateAxes, ScoreAxis
 
 if TYPE_CHECKING:
@@ -71,10 +79,6 @@ def series(metrics: Models) -> list[tuple[str, BinaryMetrics]]:
     return [(str(names[i]), metrics[names[i]]) for i in commonest]
 
 
-def _label(name: str, text: str) -> str:
-    return f"{literal(name)}: {text}" if name else text
-
-
 def _mark(ax: "Axes", model: BinaryMetrics, threshold: float | None, x: str, y: str) -> None:
     if threshold is not None:
         point = model.confusion(threshold)
@@ -104,7 +108,7 @@ def plot_roc(
     ax, models = new_axes(ax, "False positive rate", "True positive rate"), series(metrics)
     for name, model in models:
         fpr, tpr, _ = model.roc_curve()
-        ax.plot(fpr, tpr, label=_label(name, f"AUC {number(model.roc_auc())}"))
+        ax.plot(fpr, tpr, label=labelled(name, f"AUC {number(model.roc_auc())}"))
         _mark(ax, model, threshold, "fpr", "tpr")
     diagonal = np.geomspace(1e-7, 1, 200)
     ax.plot(diagonal, diagonal, **CHANCE)
@@ -140,7 +144,7 @@ def plot_pr(
         precision, recall, _ = model.pr_curve()
         # No threshold gives the point (0, 1).
         precision[-1] = precision[max(len(precision) - 2, 0)]
-        label = _label(name, f"AP {number(model.average_precision())}")
+        label = labelled(name, f"AP {number(model.average_precision())}")
         ax.plot(recall, precision, drawstyle="steps-post", label=label)
         _mark(ax, model, threshold, "recall", "precision")
     columns = _cells(models)
@@ -172,7 +176,7 @@ def plot_det(
     ax, models = new_axes(ax, "False positive rate", "False negative rate"), series(metrics)
     for name, model in models:
         fpr, fnr, _ = model.det_curve()
-        ax.plot(fpr, fnr, label=_label(name, f"EER {number(model.equal_error_rate())}"))
+        ax.plot(fpr, fnr, label=labelled(name, f"EER {number(model.equal_error_rate())}"))
         _mark(ax, model, threshold, "fpr", "fnr")
     ax.plot([1e-6, 1 - 1e-6], [1 - 1e-6, 1e-6], **CHANCE)
     normal_deviate_axes(ax, max(RateAxes.fitting(_cells(models)).least_fpr, 2e-5))
@@ -240,7 +244,7 @@ def plot_scores(
             shares = counts / counts.sum()
             text = "scores" if isinstance(model, _AllNegative) else ("negatives", "positives")[side]
             if len(models) == 1:
-                ax.stairs(shares, fences, fill=True, alpha=0.55, label=_label(name, text))
+                ax.stairs(shares, fences, fill=True, alpha=0.55, label=labelled(name, text))
             else:
                 style = "--" if text == "negatives" else "-"
                 label = "" if text == "negatives" else literal(name)
@@ -280,7 +284,7 @@ def plot_calibration(
     axis = shapes.calibration_axis(curves, log_odds)
     for (name, model), (observed, predicted, _) in zip(models, curves, strict=True):
         x, y = axis.clip(predicted), axis.clip(observed)
-        label = _label(name, f"ECE {number(model.calibration_error(n_bins))}")
+        label = labelled(name, f"ECE {number(model.calibration_error(n_bins))}")
         (line,) = ax.plot(x, y, "o-", markersize=4, label=label)
         for marker, beyond in (("v", observed < y), ("^", observed > y)):
             if beyond.any():
@@ -319,7 +323,7 @@ def plot_confusion_matrix(
         points = [(name, model.confusion(threshold)) for name, model in series(metrics)]
         matrix = np.array([row for _, c in points for row in ([c.tn, c.fp], [c.fn, c.tp])])
         columns = ["negative", "positive"]
-        rows = [_label(name, side) for name, _ in points for side in columns]
+        rows = [labelled(name, side) for name, _ in points for side in columns]
     ax = new_axes(ax, "Predicted", "True")
     ax.grid(False)
     shares = np.nan_to_num(ratio(matrix, matrix.sum(axis=1, keepdims=True)))

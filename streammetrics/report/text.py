@@ -24,7 +24,6 @@ _TITLES = {
     "gap": "Gap",
     "ratio": "Ratio",
     "jensen_shannon": "Jensen-Shannon",
-    **{count: count.upper() for count in ("tp", "fp", "fn", "tn")},
 }
 _FIRST = ("count", "prevalence", "roc_auc", "average_precision", "threshold")
 _BREAKDOWN = ("count", "positives", "roc_auc", "average_precision", "precision", "recall")

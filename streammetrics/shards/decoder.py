@@ -136,7 +136,12 @@ def _decoded(
     _, rows, skipped, flags, unnormalized = (
         runs["tallies"].values.astype(np.int64).reshape(-1, HEAD).T
     )
-    known = WEIGHTED + RESCALED + TOP_FOLLOWS * task.exclusive + HAS_SQUARES * weighted
+    known = (
+        WEIGHTED
+        + RESCALED
+        + TOP_FOLLOWS * (task.exclusive or task.by_entry)
+        + HAS_SQUARES * weighted
+    )
     require(not (flags & ~known).any(), "a tally has unknown flags")
     coarsest = 0 if settings.exact else GRID
     require(layout.finest <= levels.min() <= levels.max() <= coarsest, "a level is impossible")

@@ -116,13 +116,15 @@ def _columns(rows: Rows) -> list[Column]:
     return columns
 
 
-def _sort_columns(layout: Layout, level: int, columns: list[Column]) -> Cells:
-    def distinct(sides: Bools, scores: Array, weights: Floats | None) -> Cells:
-        if weights is None:
-            return one_column(*kernels.sorted_cells(sides, scores))
-        return gathered_rows(1, None, to_ordinals(scores), sides, weights)
+def exact_cells(sides: Bools, scores: Array, weights: Floats | None) -> Cells:
+    """Of one column of contiguous float32 or float64 scores."""
+    if weights is None and kernels.worth_it(len(scores)):
+        return one_column(*kernels.sorted_cells(sides, scores))
+    return gathered_rows(1, None, to_ordinals(scores), sides, weights)
 
-    return Store(layout, 0, side_by_side([distinct(*column) for column in columns])).at(level)
+
+def _sort_columns(layout: Layout, level: int, columns: list[Column]) -> Cells:
+    return Store(layout, 0, side_by_side([exact_cells(*column) for column in columns])).at(level)
 
 
 def _look_up(store: Store, recent: Recent | None, rows: Rows) -> tuple[Store, Recent | None]:

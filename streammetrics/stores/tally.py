@@ -56,7 +56,9 @@ class Tally(State, kinds=tuple(TASKS)):
     skipped: int = 0
     rescaled: bool = False  # Decayed, rebalanced or estimated: weights are no repeat counts.
     left_out: Ints | None = None  # Per column, the rows that left out only some columns.
-    top: "Tally | None" = None  # Multiclass: the top scores, as positives where they are right.
+    # One number for each row. Multiclass: its top score, as a positive where that is right.
+    # Multilabel: its `row_decisions` at the default thresholds.
+    top: "Tally | None" = None
     unnormalized: int = 0  # Multiclass: the rows whose scores do not add up to 1.
 
     @classmethod
@@ -171,6 +173,8 @@ class Tally(State, kinds=tuple(TASKS)):
 
     def blank_top(self) -> "Tally":
         settings, (_, width, budget) = self.settings.of_top_scores, self.layout
+        if self.settings.task.by_entry:
+            return Tally.empty(settings)
         return Tally.empty(
             settings, settings.layout._replace(budget=min(width * budget, settings.layout.budget))
         )
@@ -273,7 +277,12 @@ class Tally(State, kinds=tuple(TASKS)):
         return tally
 
     def retuned(self, settings: Settings, layout: Layout | None = None) -> Self:
-        layout = layout or settings.layout
+        layout, at = (
+            layout or settings.layout,
+            (self.settings.row_thresholds, settings.row_thresholds),
+        )
+        if self.top and at[0] is not at[1] and not np.array_equal(*at):  # type: ignore[arg-type]
+            return dataclasses.replace(self, top=None).retuned(settings, layout)
         if layout == self.layout:
             return (
                 self if settings is self.settings else dataclasses.replace(self, settings=settings)

@@ -194,7 +194,7 @@ class Counter:
         def finished(model: str, cut: Cut) -> Mergeable:
             by_key = self._skipped if cut == SEGMENTS else {}
             skipped = (self._all_skipped + unreadable) * (cut in (TOTAL, SEGMENTS))
-            return as_asked(self._plan, model, counts.models[model][cut], skipped, by_key)
+            return as_asked(self._plan, counts.models[model][cut], skipped, by_key)
 
         models = {name: {cut: finished(name, cut) for cut in counts.cuts} for name in counts.models}
         return dataclasses.replace(counts, models=models, slice_texts=self._parser.slice_texts)

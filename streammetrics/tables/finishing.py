@@ -7,7 +7,6 @@ from typing import cast
 import numpy as np
 
 from streammetrics.accumulators.mergeable import Mergeable, like, state_of
-from streammetrics.inputs.thresholds import by_column
 from streammetrics.runtime.aliases import Json
 from streammetrics.runtime.limits import check_rows
 from streammetrics.stores.cells import narrowed
@@ -19,17 +18,16 @@ from streammetrics.tables.plan import Plan
 
 
 def as_asked(
-    plan: Plan, model: str, state: Mergeable, skipped: int, by_key: Mapping[Hashable, int]
+    plan: Plan, state: Mergeable, skipped: int, by_key: Mapping[Hashable, int]
 ) -> Mergeable:
     """`skipped` lines were left out, of which those `by_key` belong to a known segment."""
     held = state_of(state)
-    task, own = held.settings.task, plan.label_thresholds.get(model)
+    task = held.settings.task
     names = plan.label if len(plan.label) > 1 else plan.classes
     task = dataclasses.replace(
         task, columns=tuple(names) if names else task.columns, ignore_label=None
     )
     changes: Json = {"task": task, "on_invalid": "skip" if plan.skip_invalid else "raise"}
-    changes |= {"column_thresholds": tuple(by_column(own, task))} if own and task.by_entry else {}
     held = held.retuned(dataclasses.replace(held.settings, **changes))
     if plan.positives:
         held = held.mapped(_as_rows) if isinstance(held, Segmented) else _as_rows(held)

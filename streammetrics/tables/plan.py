@@ -12,6 +12,8 @@ from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs.labels import IGNORED
+from streammetrics.inputs.tasks import Multilabel
+from streammetrics.inputs.thresholds import by_column
 from streammetrics.monitor.drift import ScoreHistogram
 from streammetrics.runtime.aliases import Json
 from streammetrics.stores.tally import Tally
@@ -58,6 +60,7 @@ class Plan:
     label_thresholds: Mapping[str, list[float] | dict[str, float]] = dataclasses.field(
         default_factory=dict
     )
+    has_threshold: bool = False  # Whether `--threshold` was given, and not only named.
     exact: bool = False
     bins: Bins | None = None
     from_logits: bool = False
@@ -218,8 +221,16 @@ class Plan:
         if self.per_class and (multilabel or len(self.label) > 1):
             settings["thresholds"] = thresholds[:1]  # The others are not one for each label.
             labels = MultilabelMetrics(width, ignore_label=IGNORED, **settings)
-            return like(labels, Tally.empty(settings_of(labels).declaring(thresholds)))
-        if thresholds:
+            counted, own = (
+                settings_of(labels).declaring(thresholds),
+                self.label_thresholds.get(model),
+            )
+            if own:
+                named = tuple(self.label) if len(self.label) > 1 else self.classes or range(width)
+                by_label = tuple(by_column(own, Multilabel(tuple(named))))
+                counted = dataclasses.replace(counted, column_thresholds=by_label)
+            return like(labels, Tally.empty(counted))
+        if self.has_threshold:
             raise ValueError("--threshold does not apply to multiclass metrics")
         return MulticlassMetrics(width, curves=not self.predicts_classes, **settings)
 

@@ -243,7 +243,7 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
         if isinstance(self._target, Segments):
             key_names, keys = factorize(values["key"])
             rows = rows._replace(keys=keys, key_names=key_names)
-        return encoded(holder.task, rows, scores)
+        return encoded(holder.contents.settings, rows, scores)
 
     def __repr__(self) -> str:
         return f"<LabelJoin with {self.pending:,} pending, into {self._target!r}>"

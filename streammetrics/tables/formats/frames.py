@@ -34,7 +34,11 @@ def frame_blocks(frame: Foreign, wanted: Wanted) -> Iterator[Block]:
         names = frame.collect_schema().names()
         places = Header(names).locate(wanted)
         chosen = frame.lazy().select(_nth(roots(places)))
-        batches = (part.to_arrow() for part in chosen.collect_batches())
+        streams = hasattr(type(chosen), "collect_batches")  # From Polars 1.34 on.
+        batches = (
+            part.to_arrow()
+            for part in (chosen.collect_batches() if streams else [chosen.collect()])
+        )
     else:
         reader = pa.RecordBatchReader.from_stream(frame)
         places = Header(reader.schema.names).locate(wanted)
