@@ -97,6 +97,19 @@ def test_per_user_auc(race, figure):
     )
 
 
+def test_any_mean_over_users(race):
+    y, s, user = user_rows()
+
+    def mean(name):
+        users = sm.Segments(sm.BinaryMetrics(), max_segments=100_000)
+        users.update(y, s, key=user)
+        return users.mean(name)
+
+    names = ["roc_auc", "ndcg@top=10", "mrr", "hit_rate@top=10", "precision@top=5", "f1"]
+    names += ["cost@fn=10", "min_cost@fn=10", "net_benefit", "log_loss", "miscalibration"]
+    race("Means of 100,000 users", {name: partial(mean, name) for name in names}, turns=3)
+
+
 def test_merging_segments_with_different_keys(race):
     y, s = binary_rows(100)
 

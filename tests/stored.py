@@ -116,6 +116,25 @@ def evaluation(score):
     return sm.evaluate(rows, label="y", score=score, **options)
 
 
+def searched():
+    """With what only format 3 has: slices, rows left out, a time zone and a target."""
+    import pandas
+
+    rows = pandas.DataFrame({"y": Y, "p": np.where(ROW < 38, S, np.nan), "t": TIME, "age": ROW})
+    rows = rows.assign(half=ROW % 2, pet=np.where(Y, "cat", "dog"), guess=["cat", "dog"] * 20)
+    time = {"time": "t", "every": "5m", "timezone": "Asia/Tokyo", "skip_invalid": True}
+    more = {"by": "half", "slices": ["age", "pet"], "threshold": "top=20%"}
+    return {
+        "slices": sm.evaluate(rows, label="y", score="p", **time, **more),
+        "predicted": sm.evaluate(rows, label="pet", predicted="guess", by="half"),
+    }
+
+
+def calibrators():
+    m = filled(sm.BinaryMetrics(), Y, S / 2)
+    return [m.calibrator("isotonic"), m.calibrator("logistic")]
+
+
 def write_eval_shard(path):
     """As `eval --save` writes one model."""
     evaluation("new").save(path)
@@ -158,7 +177,9 @@ def write(folder):
         "evaluation.shard": evaluation(["old", "new"]).save,
         "evaluation.pickle": lambda path: path.write_bytes(pickle.dumps(evaluation("new"))),
         "eval.shard": write_eval_shard,
+        "calibrators.pickle": lambda path: path.write_bytes(pickle.dumps(calibrators())),
     }
+    writers |= {f"{name}.shard": found.save for name, found in searched().items()}
     folder.mkdir(exist_ok=True)
     for name, writer in writers.items():
         if not (folder / name).exists():

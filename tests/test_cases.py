@@ -116,8 +116,10 @@ def test_billions_of_rows_read_as_few_do():
         "average_precision_low",
         "roc_auc_score_low",
         "roc_auc_score_high",
+        *("ndcg", "mrr"),  # Ranks are of rows.
     }:
-        assert read(large, name) == approx(read(small, name)), name
+        scale = 10**9 if name in ("tp", "fp", "fn", "tn") else 1
+        assert read(large, name) == approx(scale * read(small, name)), name
     assert large.roc_auc(0.3) == approx(small.roc_auc(0.3))
     assert large.best_threshold("mcc").threshold == small.best_threshold("mcc").threshold
 

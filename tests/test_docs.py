@@ -50,7 +50,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("place", range(len(blocks(ROOT / "docs" / "recipes.md", "python"))))
 def test_the_recipes(place, tmp_path):
-    """Each ends by asserting that it agrees with scikit-learn."""
+    """Each ends by asserting its result."""
     recipe = blocks(ROOT / "docs" / "recipes.md", "python")[place]
     assert "\nassert " in recipe
     done = subprocess.run(
@@ -143,6 +143,8 @@ def test_each_row_of_the_migration_guide_gives_the_peers_value(theirs, ours):
         "s": s,
         "c": c,
         "p": p,
+        "t": tags[0],
+        "q": tags[1],
     }
     names |= {"m": binary(y, s), "k": filled(sm.MulticlassMetrics(3), c, p)}
     rows = (c, p) if "Multiclass" in ours else tags if "Multilabel" in ours else (y, s)

@@ -34,7 +34,7 @@ def test_one_rate_under_a_limit_on_another():
         "precision@recall=0.8": precision[recall >= 0.8].max(),
         "specificity@fnr=0.1": 1 - fpr[1 - tpr <= 0.1].min(),
     }
-    assert M.compute(metrics=expected) == approx(expected, abs=1e-12)
+    assert M.compute(metrics=list(expected)) == approx(expected, abs=1e-12)
     reversed_ = binary([1, 0], [0.1, 0.9])
     assert math.isnan(one(reversed_, "recall@precision=0.9"))
     assert one(reversed_, "tpr@fpr=0.1") == 0
@@ -65,7 +65,7 @@ def test_a_read_outs_own_arguments():
         "gini": 2 * sk.roc_auc_score(Y, S) - 1,
         "calibration_error@n_bins=5@strategy=quantile": M.calibration_error(5, "quantile"),
     }
-    assert M.compute(metrics=expected) == approx(expected, abs=1e-12)
+    assert M.compute(metrics=list(expected)) == approx(expected, abs=1e-12)
     assert (M.gini(), M.roc_auc(0.1, standardized=False)) == approx(
         (expected["gini"], expected["partial_auc@max_fpr=0.1"])
     )
@@ -76,7 +76,7 @@ def test_a_read_outs_own_arguments():
         "roc_auc@average=weighted": sk.roc_auc_score(y, s, multi_class="ovr", average="weighted"),
         "kappa@weights=quadratic": sk.cohen_kappa_score(y, s.argmax(1), weights="quadratic"),
     }
-    assert filled(blank("multiclass"), y, s).compute(metrics=expected) == approx(expected)
+    assert filled(blank("multiclass"), y, s).compute(metrics=list(expected)) == approx(expected)
 
 
 def test_names_work_in_compare_and_bootstrap():
@@ -98,7 +98,7 @@ def test_names_work_in_compare_and_bootstrap():
         ("binary", "f1@threshold", "missing"),
         ("binary", "f1@average=micro", "takes threshold"),
         ("binary", "ks@threshold=1", "takes nothing"),
-        ("multiclass", "f1@threshold=0.3", "takes average"),
+        ("multiclass", "f1@top_k=2", "takes average"),
         ("multiclass", "f1@average=mean", "choose from macro"),
         ("multilabel", "accuracy@top_k=2", "takes threshold"),
     ],
@@ -131,6 +131,7 @@ def test_lower_is_better_mirrors_the_negated_scores(sample, threshold):
     y, s, w = sample
     m, mirror = binary(y, s, w, lower_is_better=True), binary(y, -s, w)
     names = [n for n in names_for("binary", "headline", None) if n != "threshold"]
+    names = [n for n in names if n not in ("miscalibration", "net_benefit")]  # Of probabilities.
     assert m.compute(threshold, metrics=names) == approx(
         mirror.compute(-threshold, metrics=names), nan_ok=True
     )

@@ -8,12 +8,15 @@ import pytest
 import torch
 
 import streammetrics as sm
-from tests.stored import KEYS, TIME, S, Y, examples, results, torch_model
+from tests.stored import KEYS, TIME, S, Y, calibrators, examples, results, searched, torch_model
 from tests.support import ROOT, filled
 
-pytestmark = pytest.mark.parametrize(
-    "folder", sorted((ROOT / "tests").glob("format_*")), ids=lambda folder: folder.name
-)
+FOLDERS = sorted((ROOT / "tests").glob("format_*"))
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
 
 
 def test_a_snapshot_folder_with_a_retired_file(folder, tmp_path):
@@ -55,3 +58,13 @@ def test_pickled_results(folder):
         np.testing.assert_allclose(np.hstack(old[:kept]), np.hstack(new[:kept]), rtol=1e-12)
     assert type(stored["summary"]) is type(fresh["summary"])
     assert "<table>" in stored["summary"]._repr_html_()
+
+
+@pytest.mark.parametrize("folder", FOLDERS[2:])
+def test_what_came_with_format_3(folder):
+    for name, fresh in searched().items():
+        assert sm.load(folder / f"{name}.shard").to_dict() == fresh.to_dict()
+    stored = pickle.loads((folder / "calibrators.pickle").read_bytes())
+    np.testing.assert_allclose([each(S) for each in stored], [each(S) for each in calibrators()])
+    by_row = sm.load(folder / "by_label.npz").f1("samples")
+    assert by_row == pytest.approx(examples()["by_label"].f1("samples"))

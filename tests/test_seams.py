@@ -56,7 +56,7 @@ def test_an_unknown_name_gets_the_nearest():
     with pytest.raises(ValueError, match="is it average_precision"):
         sm.BinaryMetrics().compute(metrics=["avg_precision"])
     with pytest.raises(ValueError, match="not a read-out of multiclass"):
-        sm.MulticlassMetrics(3).compute(metrics=["ks"])
+        sm.MulticlassMetrics(3).compute(metrics=["subset_accuracy"])
 
 
 def test_no_module_reads_anothers_underscore_names():

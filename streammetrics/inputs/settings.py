@@ -71,6 +71,11 @@ class Settings:
         counted = self.task.by_entry and self.column_thresholds != ()
         return np.array(self.default_thresholds()) if counted and self.task.width < 2**17 else None
 
+    def decides_as(self, other: "Settings") -> bool:
+        """Whether both count a multilabel row's decisions at the same thresholds."""
+        ours, theirs = self.row_thresholds, other.row_thresholds
+        return ours is theirs or bool(np.array_equal(np.asarray(ours), np.asarray(theirs)))
+
     @cached
     def row_edges(self) -> Floats:
         """The same for float32 scores, of which the one that prints as a threshold is flagged."""

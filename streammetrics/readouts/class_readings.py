@@ -50,8 +50,8 @@ class _Column(Reading):
         )
 
     @property
-    def has_both_sides(self) -> bool:
-        return bool(self._own(self._whole.sizes[0]).all())
+    def sides(self) -> Amount:
+        return self._own(self._whole.sizes[0])
 
     @cached
     def thresholds(self) -> list[float]:

@@ -159,8 +159,7 @@ class Figure:
         if not readout.of_rows and (columns := reading.columns(averaged, self._is_rate)):
             alone = readout._replace(given=self._arguments)
             return self._of_columns(alone, columns, level, seed, draws)
-        sides = reading.tally.totals()
-        enough = sides.all() if readout.has_goal else sides.any()
+        enough = reading.sides.all() if readout.has_goal else reading.sides.any()
         if not enough or (np.isnan(reading.units).any() and not readout.of_rows):
             return Sampled(math.nan, math.nan)
         own = readout.interval and readout.interval(reading, level, **self._arguments)
@@ -235,7 +234,7 @@ class ClassMean(Figure):
     def _weights(self) -> Floats | None:
         readings, weights, _ = self._columns
         lacking = [
-            math.isnan(figure.value) and not reading.has_both_sides
+            math.isnan(figure.value) and not reading.sides.all()
             for figure, reading in zip(self._figures, readings, strict=True)
         ]
         return None if weights is None else np.where(lacking, 0, weights)

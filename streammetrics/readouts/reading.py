@@ -177,8 +177,9 @@ class Reading:
         return getattr(self.confusion, name)
 
     @property
-    def has_both_sides(self) -> bool:
-        return bool(self.tally.totals().all())
+    def sides(self) -> Amount:
+        """The negatives and the positives."""
+        return self.tally.totals()
 
     def against_the_rest(self, name: object) -> Columns:
         """The binary problem of the class of this `name` or, without one, those of the average."""

@@ -164,7 +164,8 @@ class Tally(State, kinds=tuple(TASKS)):
     def note(self, rows: Rows, skipped: int, alone: bool) -> None:
         """Finish a new tally with what `plus_valid` does not count of its rows."""
         if tops := rows.tops():
-            self.top = (self.top or self.blank_top()).plus_valid(tops, alone)
+            patient = alone and self.settings.task.exclusive  # Decisions have few distinct values.
+            self.top = (self.top or self.blank_top()).plus_valid(tops, patient)
         self.skipped += skipped
         if rows.unnormalized is not None:
             self.unnormalized += int(np.count_nonzero(rows.unnormalized))
@@ -277,11 +278,8 @@ class Tally(State, kinds=tuple(TASKS)):
         return tally
 
     def retuned(self, settings: Settings, layout: Layout | None = None) -> Self:
-        layout, at = (
-            layout or settings.layout,
-            (self.settings.row_thresholds, settings.row_thresholds),
-        )
-        if self.top and at[0] is not at[1] and not np.array_equal(*at):  # type: ignore[arg-type]
+        layout = layout or settings.layout
+        if self.top and not settings.decides_as(self.settings):
             return dataclasses.replace(self, top=None).retuned(settings, layout)
         if layout == self.layout:
             return (
