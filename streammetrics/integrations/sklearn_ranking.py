@@ -94,10 +94,9 @@ class _Rows(NamedTuple):
         single = self.scores.dtype.kind == "f" and self.scores.itemsize < 8
         scores = np.require(self.scores, np.float32 if single else np.float64, ["C", "A"])
         cells = exact_cells(np.ascontiguousarray(sides), scores, self.weights)
-        _expect(
-            all(map(np.any, cells.counts))
-            and -INFINITY < cells.keys[0] <= cells.keys[-1] < INFINITY
-        )
+        _expect(0 < np.count_nonzero(sides) < len(sides))
+        _expect(self.weights is None or all(map(np.any, cells.counts)))
+        _expect(-INFINITY < cells.keys[0] <= cells.keys[-1] < INFINITY)
         return Store(_LAYOUT, 0, cells)
 
     def averaged(

@@ -164,8 +164,10 @@ class Tally(State, kinds=tuple(TASKS)):
     def note(self, rows: Rows, skipped: int, alone: bool) -> None:
         """Finish a new tally with what `plus_valid` does not count of its rows."""
         if tops := rows.tops():
-            patient = alone and self.settings.task.exclusive  # Decisions have few distinct values.
-            self.top = (self.top or self.blank_top()).plus_valid(tops, patient)
+            top, task = (self.top or self.blank_top()).plus_valid(tops, alone), self.settings.task
+            # Decisions take few cells, so the rows that wait must stay small beside the labels'.
+            crowded = task.by_entry and top._counts.backlog > _LEAST_BACKLOG * task.width
+            self.top = top.settled() if crowded else top
         self.skipped += skipped
         if rows.unnormalized is not None:
             self.unnormalized += int(np.count_nonzero(rows.unnormalized))
