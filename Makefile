@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: docs demo test lint bounds slow package bench accuracy
+.PHONY: docs demo test lint bounds oldest slow package bench accuracy
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -30,6 +30,25 @@ docs: $(VENV)/.installed-docs
 bounds: $(VENV)/.installed-test
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath build/bounds-cache) \
 		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
+
+# The main jobs, on the lowest version of each dependency that the extras allow. PyPI has that torch
+# only with several GB of CUDA, so it comes from conda-forge.
+OLDEST = $(abspath build/oldest)
+$(OLDEST)/.installed: pyproject.toml
+	micromamba create -y -q -p $(OLDEST) --override-channels -c conda-forge python=3.11 pip \
+		"pytorch=$$($(PYTHON) .ci/oldest.py | grep -o '\btorch==[0-9.]*' | cut -d= -f3)=cpu_generic*" \
+		numpy=2.0.0
+	$(OLDEST)/bin/python -m pip install --quiet $$($(PYTHON) .ci/oldest.py) polars==1.33.0 \
+		distributed hypothesis model-diagnostics pytest pytest-xdist selenium --editable .
+	touch $@
+
+oldest: $(OLDEST)/.installed
+	NUMBA_CACHE_DIR=$(OLDEST)/numba KERAS_BACKEND=torch PATH=$(OLDEST)/bin:$$PATH \
+		python -m pytest --numprocesses 2 --dist loadfile -p no:cacheprovider \
+		tests/test_cli.py tests/test_evaluate.py tests/test_plots.py tests/test_serve.py \
+		tests/test_sklearn.py tests/test_table_options.py \
+		tests/test_clusters.py::test_evaluate_gives_what_it_does_in_one_process \
+		'tests/test_keras.py::test_fit_evaluate_and_save[torch]' 'tests/test_torch.py::test_two_ranks[gloo]'
 
 slow: $(VENV)/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m slow

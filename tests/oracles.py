@@ -236,8 +236,8 @@ def _of_classes(base, given, y, s, w):
     )
     if y.ndim == 1 and at_a_threshold and "threshold" not in given:
         s = np.eye(s.shape[1])[s.argmax(1)]
-    average, column = given.pop("average", "macro"), given.pop("class", None)
-    if average == "micro":
+    average = given.pop("average", "micro" if base in ("tp", "fp", "fn", "tn") else "macro")
+    if (column := given.pop("class", None)) is None and average == "micro":
         return _of_binary(base, given, sides.ravel(), s.ravel(), w.repeat(s.shape[1]))
     each = [_of_binary(base, dict(given), *own, w) for own in zip(sides.T, s.T, strict=True)]
     if column is not None or average == "none":

@@ -24,7 +24,7 @@ def test_fit_evaluate_and_save(backend, tmp_path):
     auc, template = KerasMetric(sm.BinaryMetrics()), sm.BinaryMetrics()
     weighted = [KerasMetric(template, "average_precision")]
     plain = [auc, KerasMetric(template, "count"), KerasMetric(template, "fpr@tpr=0.9")]
-    how = {"jit_compile": jit, "steps_per_execution": 2}
+    how = {"jit_compile": jit, "steps_per_execution": 1 + (keras.backend.backend() != "torch")}
     model.compile("adam", "bce", metrics=plain, weighted_metrics=weighted, **how)
     logs = model.fit(x, y, epochs=2, validation_data=(x[:300], y[:300]), verbose=0).history
     assert (logs["count"], logs["val_count"]) == ([1000] * 2, [300] * 2), logs

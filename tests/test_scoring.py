@@ -58,6 +58,9 @@ def test_text_classes_are_sorted_or_a_frames_columns():
     ("arguments", "keywords", "message"),
     [
         ((["a", "b"], np.ones((2, 3))), {}, "name the columns with classes="),
+        (([1, 2], np.ones((2, 3))), {}, "name the columns with classes="),
+        (([0, 1, -9], np.eye(3)), {"on_invalid": "skip"}, "name the columns with classes="),
+        ((["b", "a"], pd.DataFrame(np.eye(2), columns=["B", "A"])), {}, "with classes="),
         (([0, 1], np.ones((2, 2))), {"pos_label": 1}, "one score a row"),
         (([0, 1], np.ones((2, 2, 2))), {}, "does not tell the task"),
         (([0, 1], [0.1, 0.2], "roc_au"), {}, "roc_auc"),
@@ -259,3 +262,36 @@ def test_the_new_names_work_in_tables_and_the_gate(run, kind):
     assert found["segments"][1][one] == approx(
         oracle(one.replace("Big Cat", "0"), y[1::2], s[1::2], None)
     )
+
+
+def test_padding_and_spelling_move_no_column():
+    assert sm.score([0, 1, -100], np.eye(3), "accuracy", mask=[True, True, False]) == 1
+    assert sm.score([2, 0, 1], pd.DataFrame(np.eye(3), columns=[*"201"]), "accuracy") == 1
+    assert sm.score([2, 0, 1], [2, 0, 0], "accuracy", curves=False, classes=range(3)) == 2 / 3
+
+
+def test_a_user_who_misses_a_goal_is_not_left_out_of_the_mean():
+    users = filled(sm.Segments(sm.BinaryMetrics()), [1, 0, 0], [0.9, 0.1, 0.5], key=[0, 0, 1])
+    assert users.mean("recall@precision=0.9") == 1
+    users.update(1, 0.1, key=1)
+    assert np.isnan(users.mean("recall@precision=0.9"))
+
+
+def test_an_infinite_score_does_not_flatten_a_calibrator():
+    y, z = [0, 0, 1, 0, 1, 1], [-2, -1, -0.5, 0.5, 1, 2]
+    plain, more = (binary(*rows, from_logits=True) for rows in [(y, z), ([*y, 1], [*z, np.inf])])
+    assert more.calibrator("logistic")(z) == approx(plain.calibrator("logistic")(z), abs=1e-6)
+
+
+def test_a_label_without_a_best_threshold_flags_nothing():
+    y, s = [[1, 1], [0, 0]], [[0.9, 0.1], [0.2, 0.8]]
+    best = filled(sm.MultilabelMetrics(2), y, s).best_threshold("recall", min_precision=0.9)
+    assert sm.score(y, s, ["tp", "fp"], thresholds=best) == {"tp": 1, "fp": 0}
+
+
+def test_a_count_that_binning_leaves_open_meets_no_limit(run):
+    y, s = draw(rows=70_000)
+    (m := binary(y, s)).save("binned.npz")
+    low, high = m.bounds(name := "fn@threshold=0.41234")
+    assert run("show", "binned.npz", "--require", f"{name}<={low}").code == 3 > 0 < high - low
+    assert run("show", "binned.npz", "--require", f"{name}<={high}").code == 0

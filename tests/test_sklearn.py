@@ -15,10 +15,17 @@ from pytest import approx
 from sklearn import metrics as sk
 from sklearn.datasets import make_classification, make_multilabel_classification
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.model_selection import GridSearchCV, cross_val_score, cross_validate
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    cross_val_score,
+    cross_validate,
+)
 from sklearn.multioutput import MultiOutputClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from streammetrics.integrations import sklearn as ours
 from streammetrics.integrations.sklearn import scorer
@@ -130,6 +137,9 @@ LOGISTIC = LogisticRegression(max_iter=500)
             PETS[Y],
             {"roc_auc": "roc_auc_ovr", "log_loss": "neg_log_loss", "f1": "f1_macro"},
         ),
+        (FixedThresholdClassifier(LOGISTIC, threshold=0.8), Y % 2, {"recall": "recall"}),
+        (KNeighborsClassifier(2), Y % 2, {"recall": "recall", "roc_auc": "roc_auc"}),
+        (SVC(decision_function_shape="ovo"), Y, {"mcc": "matthews_corrcoef"}),
         (RidgeClassifier(), Y % 2, {"average_precision": "average_precision", "f1": "f1"}),
         (make_pipeline(StandardScaler(), RidgeClassifier()), Y + 5, {"accuracy": "accuracy"}),
         (
@@ -189,3 +199,23 @@ def test_the_earlier_class_may_be_the_positive_one(model):
 def test_a_name_that_cannot_serve_is_refused_before_any_fit(name):
     with pytest.raises(ValueError, match=name):
         scorer(name)
+
+
+@pytest.mark.parametrize(
+    ("model", "classes", "name", "cause"),
+    [
+        (LOGISTIC, 2, "accuracy", "2 is not one of the estimator's classes"),
+        (SVC(decision_function_shape="ovo"), 3, "roc_auc", "decision_function_shape"),
+        (SVC(), 3, "net_benefit@threshold=0.3", "needs predict_proba"),
+    ],
+)
+def test_scores_that_mean_something_else_are_refused(model, classes, name, cause):
+    with pytest.raises(ValueError, match=cause):
+        scorer(name)(sklearn.clone(model).fit(X, Y % classes), X, Y)
+
+
+def test_logits_come_from_the_decision_function():
+    model, names = sklearn.clone(LOGISTIC).fit(X, Y % 2), ["f1", "log_loss"]
+    assert scorer(names, from_logits=True)(model, X, Y % 2) == approx(
+        scorer(names)(model, X, Y % 2)
+    )

@@ -1,6 +1,6 @@
 """Metrics for rows that may each have any of several labels."""
 
-import math
+import sys
 from collections.abc import Hashable
 from typing import Unpack
 
@@ -106,7 +106,7 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
         """Each label's best threshold by its name, fit to pass as `threshold`.
 
         `metric`, `min_precision`, `min_recall` and `max_fpr` are as for `BinaryMetrics`. Where no
-        threshold qualifies it is infinite, and flags nothing.
+        threshold qualifies it is the largest float, and flags nothing.
 
         >>> m = MultilabelMetrics(["a", "b"])
         >>> m.update([[1, 0], [0, 1]], [[0.9, 0.1], [0.6, 0.4]])
@@ -115,7 +115,9 @@ class MultilabelMetrics(PerClassMetrics, stored_as="multilabel"):
         """
         limits, held = (min_precision, min_recall, max_fpr), self.copy()
         points = {name: held[name].best_threshold(metric, *limits) for name in self.labels}
-        return {name: point.threshold if point else math.inf for name, point in points.items()}
+        return {
+            name: point.threshold if point else sys.float_info.max for name, point in points.items()
+        }
 
     def compute(
         self, threshold: Threshold = None, *, metrics: Names | None = None

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import overload
 
+import numpy as np
+
 from streammetrics.accumulators.base import Metrics, computed
 from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.multiclass import MulticlassMetrics
@@ -54,8 +56,8 @@ def score(
         metrics: A name such as "fpr@tpr=0.95", a list of them, or a dict from your own keys.
         sample_weight: A weight for each row.
         mask: Rows where it is false are left out.
-        classes: The names of the score columns. By default they are a frame's own, or 0 to n - 1
-            if the labels are such numbers, or else the labels in sorted order.
+        classes: The names of the score columns. By default they are a frame's own, or 0 to n - 1,
+            or the labels in sorted order if there is one for each column.
         **settings: Those of the accumulator, such as `pos_label`, `thresholds` or `from_logits`.
 
     >>> score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
@@ -63,7 +65,7 @@ def score(
     >>> score(["ham", "spam"], [0.2, 0.6], ["f1", "fpr@tpr=0.95"], pos_label="spam")
     {'f1': 1.0, 'fpr@tpr=0.95': 0.0}
     """
-    counted = _blank(y_true, y_score, classes, {"exact": True} | settings)
+    counted = _blank(y_true, y_score, mask, classes, {"exact": True} | settings)
     counted.update(y_true, y_score, sample_weight=sample_weight, mask=mask)
     found = computed(counted, metrics)
     return found[metrics] if isinstance(metrics, str) else found
@@ -74,7 +76,11 @@ def _shape(given: Labels, argument: str) -> tuple[int, ...]:
 
 
 def _blank(
-    y_true: Labels, y_score: Numbers, classes: Iterable[Hashable] | None, settings: Json
+    y_true: Labels,
+    y_score: Numbers,
+    mask: Numbers | None,
+    classes: Iterable[Hashable] | None,
+    settings: Json,
 ) -> Metrics:
     labels, scores = _shape(y_true, "y_true"), _shape(y_score, "y_score")
     if len(scores) > 2:
@@ -85,7 +91,7 @@ def _blank(
     if classes is None and scores[1:] in ((), (1,)):
         return BinaryMetrics(**settings)
     width = scores[-1] if scores else 0
-    if labels == scores:
+    if labels == scores and len(scores) == 2:
         return MultilabelMetrics(
             _columns(y_true) or width if classes is None else classes, **settings
         )
@@ -94,8 +100,8 @@ def _blank(
             f"pos_label needs one score a row, such as y_score[:, 1]; got the shape {scores}"
         )
     if classes is None:
-        present = set(distinct_keys(y_true, "y_true")[1]) - {settings.get("ignore_label"), None}
-        classes = _classes(present, _columns(y_score), width)
+        present, skip = _present(y_true, mask, settings), settings.get("on_invalid") == "skip"
+        classes = _classes(present, _columns(y_score), width, skip)
     return MulticlassMetrics(classes, **settings)
 
 
@@ -103,13 +109,28 @@ def _columns(frame: object) -> list[Hashable]:
     return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
 
 
-def _classes(present: set[Hashable], columns: list[Hashable], width: int) -> list[Hashable]:
-    for known in (columns, range(width)):
-        if len(known) and present.issubset(known):
-            return list(known)
-    if len(present) != width:
-        raise ValueError(
-            f"y_score has {width} columns, and y_true has {len(present)} classes, such as "
-            f"{brief(sorted(present, key=sort_key)[:5])}; name the columns with classes="
-        )
-    return sorted(present, key=sort_key)
+def _present(y_true: Labels, mask: Numbers | None, settings: Json) -> set[Hashable]:
+    places, labels = distinct_keys(y_true, "y_true")
+    places, kept = places.reshape(-1), as_array(True if mask is None else mask, "mask").reshape(-1)
+    used = np.flatnonzero(
+        np.bincount(places[kept.astype(bool)] if len(kept) == len(places) else places)
+    )
+    return {labels[place] for place in used.tolist()} - {settings.get("ignore_label"), None}
+
+
+def _classes(
+    present: set[Hashable], columns: list[Hashable], width: int, skip: bool
+) -> list[Hashable]:
+    """Where the order of the columns would be a guess, it is refused."""
+    spelled = {str(label): label for label in present}
+    named = columns not in ([], [*range(width)])
+    if named and spelled.keys() <= set(map(str, columns)):
+        return [spelled.get(str(column), column) for column in columns]
+    if present <= {*range(width)} and (0 in present or not present):  # Else they may start at 1.
+        return list(range(width))
+    if len(present) == width and not (named or skip):
+        return sorted(present, key=sort_key)
+    raise ValueError(
+        f"y_score has the columns {brief(columns or width)}, and y_true has the classes "
+        f"{brief(sorted(present, key=sort_key))}; name the columns with classes="
+    )

@@ -11,6 +11,7 @@ from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
 from streammetrics.readouts import naming, ranking
 from streammetrics.readouts.confusion import ratio
+from streammetrics.readouts.figure import Readout
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.readouts.reading import Reading
 from streammetrics.readouts.variations import SideBySide
@@ -27,10 +28,13 @@ _TALLIES_AT_ONCE = 10_000
 Figures = tuple[Floats, Floats, Floats]
 
 
-def mean_of(figures: list[Figures], weights: str) -> float:
+def mean_of(figures: list[Figures], weights: str, readout: Readout | None) -> float:
+    """A segment that misses a goal is not left out, as if it had lacked a class."""
     values, rows, positives = map(np.concatenate, zip(*figures, strict=True))
     chosen = {"rows": rows, "equal": np.ones(len(rows)), "positives": positives}[weights]
     defined = ~np.isnan(values)
+    if readout and readout.has_goal:
+        defined |= (positives > 0) & ((positives < rows) | ("binary" not in readout.tasks))
     return float(ratio(values[defined] @ chosen[defined], chosen[defined].sum()))
 
 

@@ -17,6 +17,7 @@ from streammetrics.accumulators.mergeable import (
 from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.inputs.keys import is_plain
 from streammetrics.inputs.names import plain
+from streammetrics.readouts import naming
 from streammetrics.runtime.aliases import Labels, Numbers, Times
 from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
@@ -180,7 +181,8 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
             if len(waiting) == 1 and (
                 found := segment_means.of_buffered(str(statistic), state, waiting[0])
             ):
-                return segment_means.mean_of([found], weights)
+                readout = None if callable(statistic) else naming.named(statistic, holder.task.form)
+                return segment_means.mean_of([found], weights, readout)
         parts, small, large = self._parts, list[Tally](), list[Tally]()
         if parts.overflow.rows:
             raise ValueError(
@@ -191,4 +193,5 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
             (small if at_once and tally.surely_exact else large).append(tally)
         figures = [segment_means.one_by_one(large, lambda t: read(part_of(self, t), statistic))]
         figures += segment_means.of_exact(str(statistic), small)
-        return segment_means.mean_of(figures, weights)
+        readout = None if callable(statistic) else naming.named(statistic, holder.task.form)
+        return segment_means.mean_of(figures, weights, readout)

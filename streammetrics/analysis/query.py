@@ -186,7 +186,7 @@ def _check_place(test: Requirement, models: list[str], scopes: Collection[str]) 
 
 def _plain(given: Foreign) -> Foreign:
     """A threshold in the types that a saved evaluation can hold. Text is as for the command."""
-    if given is None:
+    if given is None or (isinstance(given, list | tuple) and not given):
         return None
     if hasattr(given, "iloc") and list(given.index) == list(range(len(given))):
         given = list(given)

@@ -9,7 +9,6 @@ from typing import NamedTuple, Self
 from streammetrics.analysis.findings import Findings
 from streammetrics.readouts import naming
 from streammetrics.readouts.catalog import CATALOG
-from streammetrics.readouts.confusion import is_open
 from streammetrics.readouts.warning import WIDE
 from streammetrics.tables.bands import in_full
 
@@ -87,7 +86,7 @@ class Requirement(NamedTuple):
 
     def _miss(self, known: _Evidence) -> Findings | None:
         holds, (least, most) = _RELATIONS[self.relation], known.bounds
-        value, why, wide = known.value, known.why, is_open(known.value, least, most, WIDE)
+        value, why, wide = known.value, known.why, most - least > WIDE
         if self.end is not None:  # It allows for the bounds, so it may lie that much further in.
             value, inward = known.interval[self.end], (most - least) * (-1) ** self.end
             least, most = sorted([value, value + inward])

@@ -39,7 +39,8 @@ def scorer(
     """Return a `scoring` for `GridSearchCV`, `cross_validate` and the like.
 
     A read-out where lower is better is negated, under its own name. Scores come from
-    `predict_proba` or, failing that, from `decision_function`, whose threshold is 0. To route
+    `predict_proba` or, failing that or with `from_logits`, from `decision_function`. A rate that is
+    given no threshold is that of `predict`, as in scikit-learn. To route
     weights to it, call ``set_score_request(sample_weight=True)``.
 
     Args:
@@ -74,12 +75,26 @@ class Scorer:
         y_true: ArrayLike,
         sample_weight: ArrayLike | None = None,
     ) -> float | dict[str, float]:
-        scores, settings = _predicted(
-            estimator, X, np.ndim(y_true) > 1 and np.shape(y_true)[1] > 1, dict(self._settings)
-        )
-        found = score(y_true, scores, self._names, sample_weight=sample_weight, **settings)
+        multilabel, found = np.ndim(y_true) > 1 and np.shape(y_true)[1] > 1, dict[str, float]()
+        for decided in set(map(self._is_decided, self._names.values())):
+            names = {
+                k: name for k, name in self._names.items() if self._is_decided(name) == decided
+            }
+            settings = self._settings | (
+                {} if multilabel else _of_classes(estimator, y_true, self._settings)
+            )
+            scores, settings = (_decisions if decided else _scores)(estimator, X, settings, names)
+            found |= score(y_true, scores, names, sample_weight=sample_weight, **settings)
         signed = {key: _sign(name) * found[key] for key, name in self._names.items()}
         return next(iter(signed.values())) if self._single else signed
+
+    def _is_decided(self, name: str) -> bool:
+        """Whether it is of the estimator's own decisions, which need not be those at 0.5."""
+        base, *parts = (naming.end_in(name) or [name])[0].split("@")
+        own = {part.partition("=")[0] for part in parts} & {"threshold", "top_k"}
+        rate = "threshold" in catalog.CATALOG[base].arguments or base == "subset_accuracy"
+        elsewhere = own or naming.sets_own_threshold(name) or "thresholds" in self._settings
+        return rate and base != "net_benefit" and not elsewhere
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
         """Say whether to take routed weights, or under which name, as for any scorer."""
@@ -100,22 +115,43 @@ def _sign(name: str) -> int:
     return -1 if catalog.CATALOG[base].higher_is_better is False else 1
 
 
-def _predicted(
-    estimator: Foreign, rows: Foreign, multilabel: bool, settings: Json
-) -> tuple[Array, Json]:
-    """The scores, and the settings under which they mean what the estimator does."""
-    probabilities = hasattr(estimator, "predict_proba")
-    scores = (estimator.predict_proba if probabilities else estimator.decision_function)(rows)
-    settings = settings if probabilities else {"thresholds": [0.0]} | settings
+def _of_classes(estimator: Foreign, y_true: ArrayLike, settings: Json) -> Json:
+    classes: list[Hashable] = np.asarray(estimator.classes_).tolist()
+    if len(classes) != 2:
+        return {"classes": classes}
+    positive = settings.get("pos_label", classes[1])
+    given = {positive, *np.unique(y_true).tolist()} - {settings.get("ignore_label")}
+    if unknown := given - {*classes}:
+        raise ValueError(f"{unknown.pop()!r} is not one of the estimator's classes {classes}")
+    return {"pos_label": positive}
+
+
+def _decisions(estimator: Foreign, rows: Foreign, settings: Json, _: Json) -> tuple[Array, Json]:
+    predicted, settings = np.asarray(estimator.predict(rows)), settings | {"from_logits": False}
+    if "classes" in settings:
+        return predicted, settings | {"curves": False}
+    return (predicted == settings.get("pos_label", 1)) * 1.0, settings
+
+
+def _scores(estimator: Foreign, rows: Foreign, settings: Json, names: Json) -> tuple[Array, Json]:
+    """With the settings under which they mean what the estimator does."""
+    if hasattr(estimator, "predict_proba") and not settings.get("from_logits"):
+        scores = estimator.predict_proba(rows)
+    else:
+        if not settings.get("from_logits") and any("net_benefit" in n for n in names.values()):
+            raise ValueError("net benefit needs predict_proba, or logits and from_logits=True")
+        shapes = (v for k, v in estimator.get_params().items() if k.endswith("function_shape"))
+        if "classes" in settings and "ovo" in shapes:
+            raise ValueError("a score for each class needs decision_function_shape='ovr'")
+        scores = estimator.decision_function(rows)
     if isinstance(scores, list):  # One pair of columns for each label.
         pairs = zip(scores, estimator.classes_, strict=True)
         return np.column_stack([each @ np.equal(known, 1) for each, known in pairs]), settings
-    if multilabel:
-        return scores, settings
-    classes: list[Hashable] = np.asarray(estimator.classes_).tolist()
-    if len(classes) != 2:
-        return scores, {"classes": classes} | settings
-    if (positive := settings.setdefault("pos_label", classes[1])) not in classes:
-        raise ValueError(f"pos_label={positive!r} is not one of the estimator's classes {classes}")
-    later = classes.index(positive)
-    return scores[:, later] if scores.ndim > 1 else scores * (1 if later else -1), settings
+    if (
+        "pos_label" in settings
+        and np.ndim(estimator.classes_) == 1
+        and len(estimator.classes_) == 2
+    ):
+        later = list(estimator.classes_).index(settings["pos_label"])
+        scores = scores[:, later] if scores.ndim > 1 else scores * (1 if later else -1)
+    return scores, settings

@@ -11,6 +11,7 @@ from streammetrics.readouts.isotonic import Isotonic
 from streammetrics.runtime.aliases import Floats
 
 _LARGEST = 1e150  # So that squares stay finite.
+_FARTHEST = 1e6
 _EPSILON = 2.0**-53
 
 
@@ -66,9 +67,11 @@ def _logistic(inputs: Floats, negatives: Floats, positives: Floats) -> tuple[flo
     """By Newton's method. A slight penalty keeps the slope finite if the classes lie apart."""
     rows = negatives + positives
     shares, hits = rows / rows.sum(), positives / rows.sum()
-    centre = shares @ inputs
-    spread = np.sqrt(shares @ (inputs - centre) ** 2) or 1.0
-    design, penalty = np.array([np.ones(len(rows)), (inputs - centre) / spread]), 1e-12
+    # By the distinct scores' medians, so that a few infinite ones do not set the scale.
+    centre = np.median(inputs)
+    spread = np.median(np.abs(inputs - centre)) or 1.0
+    standard = np.clip((inputs - centre) / spread, -_FARTHEST, _FARTHEST)
+    design, penalty = np.array([np.ones(len(rows)), standard]), 1e-12
 
     def loss(line: Floats) -> float:
         logits = line @ design

@@ -146,6 +146,7 @@ def _of_classes(name: str, line: Readout, given: dict[str, str], task: str) -> R
         raise ValueError(f"{name!r} has both a class and an average")
     binary = named("@".join([line.name, *map("=".join, own.items())]), "binary")
     which = _parsed(name, {key: text for key, text in given.items() if key not in own})
+    which = which or ({"average": "micro"} if line.name in ("tp", "fp", "fn", "tn") else {})
     return binary._replace(
         name=name,
         title=name if given else line.title,
