@@ -10,8 +10,11 @@ import numpy as np
 import yaml
 from prometheus_client.utils import floatToGoString
 
-from streammetrics.integrations.prometheus import MetricsCollector, alert_rules
+from streammetrics.analysis.monitor import Monitor
+from streammetrics.integrations import series
+from streammetrics.integrations.prometheus import alert_rules, families
 from streammetrics.snapshots.fleet import Fleet
+from streammetrics.snapshots.reader import FolderReader
 from tests.servers import get, running
 from tests.support import eventually, free_port, program
 from tests.traffic import START, Service
@@ -27,24 +30,27 @@ class History:
     """What Prometheus would have scraped: by series, the value at each minute after `START`."""
 
     def __init__(self):
-        self.series, self.minute = defaultdict(dict), 0
+        self.series, self.minute, self.monitors = defaultdict(dict), 0, {}
 
-    def scrape(self, source, now, **options):
-        self.minute = round((now - START) / 60)
-        for family in MetricsCollector(source, **options).collect():
+    def scrape(self, source, now, reference=None):
+        """Of a folder, a `Fleet` or a dict of them. Emptying `monitors` is a restart."""
+        self.minute, samples = round((now - START) / 60), {}
+        for name, each in (source if isinstance(source, dict) else {"": source}).items():
+            fleet = each if isinstance(each, Fleet) else FolderReader(each).read()
+            look = self.monitors.setdefault(name, Monitor(reference)).look(fleet)
+            samples[name] = [*series.of_look(look), *series.of_status(look.status)]
+        for family in families(samples):
             for name, labels, value, *_ in family.samples:
                 self.add(name, value, **labels)
 
     def add(self, name, value, **labels):
-        pairs = (f'{k}="{v}"' for k, v in (labels | {"job": "m", "instance": "i"}).items())
+        pairs = (f'{k}="{v}"' for k, v in ({"job": "m", "instance": "i"} | labels).items())
         self.series[f"{name}{{{','.join(pairs)}}}"][self.minute] = floatToGoString(value)
 
     def follow(self, service, model, minutes, every=1, **options):
         for _ in range(minutes // every):
             service.run(model, every)
-            self.scrape(
-                Fleet(service.rows, service.scores, read_at=service.now), service.now, **options
-            )
+            self.scrape(service.fleet(), service.now, **options)
         return self
 
     def of_rules(self):
@@ -56,7 +62,7 @@ class History:
 def assert_fires(history, folder, *expected):
     """At the last minute these alerts fire and no other. One in a segment is "Alert/segment"."""
     minutes = range(history.minute + 1)
-    series = [
+    given = [
         {"series": name, "values": " ".join(values.get(m, "_").lstrip("+") for m in minutes)}
         for name, values in history.of_rules().items()
     ]
@@ -69,7 +75,7 @@ def assert_fires(history, folder, *expected):
     ]
     query = 'count by (alertname, segment) (ALERTS{alertstate="firing"})'
     check = {"expr": query, "eval_time": f"{history.minute}m", "exp_samples": firing}
-    test = {"interval": "1m", "input_series": series, "promql_expr_test": [check]}
+    test = {"interval": "1m", "input_series": given, "promql_expr_test": [check]}
     (folder / "alerts.yml").write_text(alert_rules())
     (folder / "test.yml").write_text(json.dumps({"rule_files": ["alerts.yml"], "tests": [test]}))
     command = [program("promtool"), "test", "rules", folder / "test.yml"]
@@ -103,11 +109,11 @@ def prometheus(folder, config=None):
         yield ask
 
 
-def backfill(series, folder):
+def backfill(scraped, folder):
     """Write the series into the database that `prometheus` will open."""
     lines = [
         f"{name} {value} {START + 60 * minute}\n"
-        for name, values in series.items()
+        for name, values in scraped.items()
         for minute, value in values.items()
     ]
     (folder / "series.txt").write_text("".join(lines) + "# EOF\n")
@@ -131,7 +137,7 @@ def false_alarms(model, hours, with_reference, folder, seed=0):
         (rows,) = ask("query_range", query="streammetrics_rows", **span)["result"]
         assert len(rows["values"]) == 12 * hours
         for name, rule in RULES.items():
-            for series in ask("query_range", query=rule["expr"], **span)["result"]:
-                for time, _ in series["values"]:
+            for result in ask("query_range", query=rule["expr"], **span)["result"]:
+                for time, _ in result["values"]:
                     found[(time - START - 1) // 3600].add(name)
     return dict(found)

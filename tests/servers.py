@@ -23,8 +23,8 @@ def running(*command, **options):
 
 
 @contextmanager
-def serving(*arguments, **process_options):
-    port = free_port()
+def serving(*arguments, port=None, **process_options):
+    port = port or free_port()
     command = [sys.executable, "-m", "streammetrics", "serve", *arguments, "--port", port]
     with running(*command, **process_options):
         eventually(lambda: get(f"http://127.0.0.1:{port}/metrics"))

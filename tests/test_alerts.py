@@ -16,12 +16,11 @@ import numpy as np
 import pytest
 
 import streammetrics as sm
-from streammetrics.integrations.prometheus import alert_rules, grafana_dashboard
-from streammetrics.readouts import change, drift
+from streammetrics.integrations.prometheus import grafana_dashboard
 from streammetrics.snapshots.fleet import Fleet, Writer
 from tests.prometheus import RULES, History, assert_fires, backfill, false_alarms, prometheus
 from tests.servers import serving
-from tests.support import ROOT, binary, blank, draw, eventually, filled, program, python
+from tests.support import ROOT, binary, blank, draw, eventually, filled, free_port, program, python
 from tests.test_clocks import host  # noqa: F401
 from tests.traffic import SEGMENTS, START, Model, Service
 
@@ -75,13 +74,63 @@ def test_a_drop_in_one_small_segment(with_reference, tmp_path):
     assert_fires(history, tmp_path, "SegmentQualityFell/b")
 
 
-def test_a_drop_that_has_filled_the_window_is_below_yesterday(tmp_path):
+def test_after_a_restart_a_drop_that_has_filled_the_window_is_below_yesterday(tmp_path):
     service, history, _ = copy.deepcopy(healthy_hour(False))
     history.follow(service, HEALTHY, 6, 3)
     service.now += 86400 - 60 * (21 + 70)
     broken = replace(HEALTHY, blind=SEGMENTS)
+    history.monitors.clear()
     history.follow(service.run(broken, 70), broken, 21, 3)
     assert_fires(history, tmp_path, *everywhere("QualityBelowYesterday"))
+
+
+def test_a_fall_and_a_drift_stay_for_longer_than_the_span_and_go_once_they_mend(tmp_path):
+    rng, model = np.random.default_rng(0), Model(1500, 0.1)
+    service, broken = Service(rng).run(model, 40), replace(model, blind=("de",), shifted=("us",))
+    history = History().follow(service, model, 10, 5).follow(service, broken, 140, 5)
+    own = ["SegmentQualityFell/de", "SegmentScoresDrifted/us"]
+    assert_fires(history, tmp_path, *own, "QualityFell", "ScoresDrifted")
+    assert_fires(history.follow(service, model, 15, 5), tmp_path)
+    assert_fires(history.follow(service, model, 70, 5), tmp_path)
+
+
+def test_a_segment_that_was_at_chance_from_the_start(tmp_path):
+    live = sm.Segments(sm.Window(sm.BinaryMetrics()))
+
+    def work(rng, minute, now):
+        y, s, key = Model(600, 0.2).draw(rng)
+        live.update(y, np.where(key == "de", rng.permutation(s), s), key=key, time=now)
+
+    assert_fires(minute_by_minute(live, work, 25), tmp_path, "SegmentNoBetterThanChance/de")
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_target_that_service_discovery_drops(replaced, tmp_path):
+    history = steady(Fleet(scores=sm.Window(sm.ScoreHistogram())))
+    for history.minute in range(7, 200):
+        history.add("up", 1, job="another")
+        if replaced:
+            history.add("streammetrics_monitor_up", 1, instance="the next pod")
+    assert_fires(history, tmp_path, *[] if replaced else ["MonitorDown"])
+
+
+def test_a_restart_of_the_server_is_no_burst_of_rows(tmp_path):
+    folder, port, rows = tmp_path / "live", free_port(), "streammetrics_rows_counted_total"
+    live = filled(sm.Window(sm.BinaryMetrics()), *draw(rows=50_000))
+    job = {"job_name": "m", "static_configs": [{"targets": [f"127.0.0.1:{port}"]}]}
+    config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}
+    with sm.Snapshots(live, folder, every=0.2), prometheus(tmp_path, config) as ask:
+
+        def now(query):
+            return [float(each["value"][1]) for each in ask("query", query=query)["result"]]
+
+        for added in (170, 17):
+            with serving(folder, port=port):
+                eventually(lambda: now(rows) == [0])
+                live.update(*draw(rows=added))
+                eventually(lambda added=added: now(rows) == [added])
+        assert now(f"max_over_time({rows}[1h])") == [170]
+        assert 187 <= now(f"increase({rows}[1h])")[0] < 250
 
 
 def minute_by_minute(source, work, minutes, **options):
@@ -290,13 +339,9 @@ def test_the_count_of_false_alarms_would_see_one(tmp_path):
     assert "ScoresConstant" in false_alarms(Model(rows=50, score=0.5), 1, False, tmp_path)[0]
 
 
-def test_the_rules_and_the_live_page_share_their_limits():
-    def limits(series):
-        return {float(limit) for limit in re.findall(rf"{series} [<>] ([\d.e-]+)", alert_rules())}
-
-    assert limits("quality_drop") == {change.LARGE_DROP}
-    assert limits("drift_psi") == {drift.LARGE_PSI}
-    assert limits("p_value") == {drift.SIGNIFICANT}
+def test_the_dashboard_lists_our_alerts_alone():
+    assert {rule["labels"]["monitor"] for rule in RULES.values()} == {"streammetrics"}
+    assert re.findall(r"ALERTS\{(?![^}]*monitor=\\\"streammetrics)", grafana_dashboard()) == []
 
 
 def test_the_manual_lists_every_rule():
@@ -317,10 +362,17 @@ def test_every_query_of_the_dashboard_finds_data(tmp_path):
         models = {
             "fraud": Fleet(service.rows, service.scores, read_at=now, **folder),
             "topic": Fleet(classes, read_at=now),
-            "clicks": join,
+            "clicks": Fleet(join),
         }
         history.scrape(models, now)
-        history.add("ALERTS", 1, alertname="QualityFell", alertstate="firing", model="fraud")
+        history.add(
+            "ALERTS",
+            1,
+            alertname="QualityFell",
+            alertstate="firing",
+            model="fraud",
+            monitor="streammetrics",
+        )
     backfill(history.series, tmp_path)
     board, end = json.loads(grafana_dashboard()), START + 60 * history.minute
 

@@ -1,19 +1,22 @@
 """Folding and ageing out. No total depends on a lock, a clock or a user."""
 
 import fcntl
+import itertools
 import multiprocessing
 import os
+import random
 import shutil
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import streammetrics as sm
 from streammetrics.snapshots import compaction, snapshot_file, staging
 from streammetrics.snapshots.reader import FolderReader
-from tests.support import draw, filled, python
+from tests.support import draw, eventually, filled, python
 from tests.test_fleet import DAY, age, windows
 
 BUILDS = {
@@ -186,3 +189,59 @@ def test_two_users_share_a_folder_or_are_told_why_not(tmp_path):
         assert sm.load_folder(folder).count == 24
         Path(folder).chmod(0o755)
         assert run(2002, "022").startswith(f"[Errno 13] Permission denied: '{folder}")
+
+
+def write_until_killed(folder, number, progress):
+    """Each row's score is its writer's number, and the progress says which rows are safe."""
+    writer = sm.Snapshots(live := sm.BinaryMetrics(), folder, every=3600)
+    while True:
+        progress[2 * number + 1] += 1
+        live.update(1, float(number))
+        writer.flush()
+        progress[2 * number] += 1
+
+
+@pytest.mark.parametrize("seconds", [5, pytest.param(240, marks=pytest.mark.slow)])
+def test_writers_that_are_killed_at_random_while_others_fold(seconds, tmp_path):
+    context, rng = multiprocessing.get_context("forkserver"), random.Random(0)
+    context.set_forkserver_preload([__name__])
+    progress, numbers = context.RawArray("q", 200_000), itertools.count()
+
+    def started():
+        worker = context.Process(
+            target=write_until_killed, args=[tmp_path, next(numbers), progress]
+        )
+        worker.start()
+        return worker
+
+    def assert_each_row_is_there_once(read):
+        safe, state = np.array(progress[::2]), read()
+        counted, points = np.zeros_like(safe), state.sweep()
+        counted[points.threshold.astype(int)] = np.diff(points.tp, prepend=0)
+        assert (safe <= counted).all()
+        assert (counted <= progress[1::2]).all()
+
+    def whole_reading():
+        """While files are replaced too fast, a reader keeps to its last one, and says so."""
+        fleet = reader.read()
+        assert all("keep being replaced" in problem for problem in fleet.problems.values())
+        return not fleet.problems and [fleet.state]
+
+    workers, reader = [started() for _ in range(4)], FolderReader(tmp_path)
+    eventually(lambda: progress[0])
+    until = time.monotonic() + seconds
+    try:
+        while time.monotonic() < until:
+            time.sleep(rng.random() / 10)
+            (victim := workers.pop(rng.randrange(4))).kill()
+            victim.join()
+            workers.append(started())
+            assert_each_row_is_there_once(lambda: eventually(whole_reading)[0])
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.join()
+    with sm.Snapshots(sm.BinaryMetrics(), tmp_path, every=0.1):
+        eventually(lambda: names(tmp_path) == ["retired", "worker"])
+    assert_each_row_is_there_once(lambda: sm.load_folder(tmp_path))
+    assert list(tmp_path.glob(".*")) == []

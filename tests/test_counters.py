@@ -33,6 +33,7 @@ def test_rows_that_are_all_late_count_as_dropped_and_their_writer_is_named(tmp_p
 
 def test_scores_are_not_rows_once_the_labelled_files_have_gone(tmp_path):
     scores, collector = sm.ScoreHistogram(), MetricsCollector(tmp_path)
+    scrape(collector)
     job(tmp_path)
     assert scrape(collector)["rows_counted_total"] == 1
     for path in tmp_path.glob("*.npz"):

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import stats
 
 import streammetrics as sm
-from streammetrics.readouts.drift import drifted, least
+from streammetrics.readouts.drift import SIGNIFICANT, least
 from tests.support import ROOT, blank, draw, filled
 
 
@@ -31,7 +31,7 @@ def test_few_rows_give_a_large_psi_but_no_small_p_value():
     found = [sm.drift(scores(rng.random(30)), scores(rng.random(30))) for _ in range(400)]
     assert np.mean([each.psi > 0.25 for each in found]) > 0.9
     assert np.mean([each.p_value < 0.05 for each in found]) < 0.06
-    assert not any(drifted(each.psi, each.p_value) for each in found)
+    assert min(each.p_value for each in found) > SIGNIFICANT
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])

@@ -2,22 +2,28 @@
 
 # ruff: noqa: F811
 import json
-import os
+import re
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pytest import approx
 from sklearn.metrics import roc_auc_score
 
+import streammetrics as sm
 from streammetrics.analysis.status import status
-from streammetrics.tables.logs.following import Follower, Shape
-from streammetrics.tables.logs.tailing import Piece, Tail
+from streammetrics.tables.logs.counting import Shape
+from streammetrics.tables.logs.following import Follower
+from streammetrics.tables.logs.pieces import Piece
+from streammetrics.tables.logs.tailing import Tail
 from streammetrics.tables.plan import Plan
 from tests.command_line import (
     refusal,
@@ -42,49 +48,11 @@ def followed(*texts, span=3600, delay=0, **options):
     """The reading after each text has come as a piece; a pair also gives its file's number."""
     options = {"score": "p", "label": "y", "decimal": "."} | options
     request = Plan.of(options | {"labels": "-" if "id" in options else None})
-    follower = Follower("-", request, Shape(span, 60, delay, 10**6))
+    follower = Follower(["-"], request, Shape(span, 60, delay, 10**6))
     for text in texts:
         follower.take(Piece(*text) if isinstance(text, tuple) else Piece(1, text))
-    return follower.reading()
-
-
-def drained(pieces):
-    return "".join(piece.text for piece in iter(pieces.__next__, None))
-
-
-def test_each_whole_line_comes_once_through_rotation_and_truncation(tmp_path):
-    log, tail = tmp_path / "log", Tail(str(tmp_path / "log"), "utf-8")
-    pieces = tail.pieces()
-    assert (drained(pieces), "does not exist yet" in tail.trouble) == ("", True)
-    append(log, "a\nhalf é".encode()[:-1])
-    assert (drained(pieces), tail.trouble) == ("a\n", None)
-    append(log, "é\n".encode()[1:])
-    assert drained(pieces) == "half é\n"
-    append(log, "b\n")
-    log.rename(tmp_path / "log.1")
-    assert (drained(pieces), "No such file" in tail.trouble) == ("b\n", True)
-    append(log, "new\n")
-    append(tmp_path / "log.1", "straggler\n")
-    assert drained(pieces) == "straggler\nnew\n"
-    log.write_text("truncated, and longer than before\n")
-    assert drained(pieces) == "truncated, and longer than before\n"
-    log.write_bytes(b"\0" * 500 + b"after a hole\n")
-    assert drained(pieces) == "after a hole\n"
-    append(log, "x\n")
-    assert drained(pieces) == "x\n"
-    (tmp_path / "copy").write_bytes(log.read_bytes() + b"synced\n")
-    (tmp_path / "copy").rename(log)
-    assert drained(pieces) == "synced\n"
-
-
-def test_a_named_pipe_with_one_writer_after_another(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    pieces, got = Tail(str(tmp_path / "pipe"), "utf-8").pieces(), []
-    next(pieces)
-    for text in ("a\nb", "c\n"):
-        append(tmp_path / "pipe", text)
-        eventually(lambda text=text: got.append(drained(pieces)) or text[-1] in got[-1])
-    assert "".join(got) == "a\nb\nc\n"
+    fleets = {model: follower.reading(model) for model in request.models}
+    return fleets if len(fleets) > 1 else next(iter(fleets.values()))
 
 
 def test_nested_fields_segments_and_scores_without_labels():
@@ -244,7 +212,12 @@ def test_a_positive_label_that_never_comes_is_shown():
         ("--id id", "need --label"),
         ("--label y --id id --default-label 0", "needs --delay"),
         ("--label y --id id --default-label x --delay 1m", "not one of the labels"),
-        ("--score q", "one --score"),
+        ("--label y,z", "--class-scores"),
+        ("-", "either a pipe or files"),
+        ("--require roc_auc>0.5", "--require needs --label"),
+        ("--label y --require roc_au>0.5", "is it roc_auc"),
+        ("--label y --require segments.roc_auc>0.5", "needs --by"),
+        ("--label y --require periods.roc_auc>0.5", "is for eval"),
     ],
 )
 def test_options_that_cannot_work_are_refused(run, options, message):
@@ -252,7 +225,7 @@ def test_options_that_cannot_work_are_refused(run, options, message):
 
 
 @contextmanager
-def following(log, **options):
+def following(log, *more, **options):
     port = free_port()
     command = [sys.executable, "-m", "streammetrics", "follow", log, "--port", port]
     options_of_follow = [
@@ -276,7 +249,7 @@ def following(log, **options):
             for s in samples
         }
 
-    with running(*command, *options_of_follow, **options) as process:
+    with running(*command, *options_of_follow, *more, **options) as process:
         eventually(scraped)
         yield process, scraped, f"http://127.0.0.1:{port}"
 
@@ -288,6 +261,7 @@ LABELS = jsonl(*({"id": i, "y": int(y)} for i, y in enumerate(Y)))
 def test_the_command_on_a_file_and_after_a_restart(tmp_path):
     log = Path(tmp_path, "log.jsonl")
     with following(log) as (_, scraped, url):
+        eventually(lambda: "rows" in scraped())
         append(log, TRAFFIC)
         eventually(lambda: scraped()["join_pending"] == 600)
         append(log, LABELS)
@@ -299,14 +273,15 @@ def test_the_command_on_a_file_and_after_a_restart(tmp_path):
         )
         assert "row 601 is not one JSON object" in get(f"{url}/data.json")
     with following(log) as (_, scraped, _):
-        eventually(lambda: scraped()["lines_total"] == 1201 and scraped()["rows"] == 600)
+        eventually(lambda: scraped().get("rows") == 600)
+        assert [scraped()[f"{name}_total"] for name in ("lines", "join_matched")] == [0, 0]
 
 
 def test_the_command_on_a_pipe_goes_on_serving_after_its_end():
     with following("-", stdin=subprocess.PIPE) as (process, scraped, url):
         process.stdin.write((TRAFFIC + LABELS).rstrip().encode())
         process.stdin.close()
-        eventually(lambda: scraped()["rows"] == 600)
+        eventually(lambda: scraped().get("rows") == 600)
         eventually(lambda: "standard input has ended" in get(f"{url}/data.json"))
 
 
@@ -327,3 +302,95 @@ def test_binned_logits_without_labels_are_flagged_at_zero(lower_is_better):
     assert not fleet.scores.is_exact
     expected = np.mean(logits <= 0 if lower_is_better else logits >= 0)
     assert status(fleet.state, fleet.scores)["window"]["flagged"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("pieces", [1, 2])
+@pytest.mark.parametrize("gap", [7200, 100_000])
+@pytest.mark.parametrize("label_first", [False, True])
+def test_labels_after_a_quiet_spell_are_paired(gap, pieces, label_first):
+    now, texts = time.time(), []
+    for y, at in enumerate([now - gap, now]):
+        score, label = {"id": y, "t": at, "p": y / 2}, {"id": y, "y": y}
+        texts.append(jsonl(label, score) if label_first else jsonl(score | label))
+    join = followed(*(texts if pieces == 2 else ["".join(texts)]), id="id", time="t").state
+    assert (join.matched, join.unmatched, join.pending) == (2, 0, 0)
+
+
+def test_a_perfect_model_in_two_bursts_stays_perfect():
+    now = time.time()
+    lines = [
+        {"id": f"{ago} {n}", "t": now - ago, "p": n % 2} | ({"y": 1} if n % 2 else {})
+        for ago in (2000, 800, 0)
+        for n in range(10)
+    ]
+    fleet = followed(jsonl(*lines), id="id", time="t", delay=600, default_label="0")
+    view = fleet.state.target.view()
+    assert (view.count, view.roc_auc(), view.compute()["prevalence"]) == (20, 1, 0.5)
+
+
+def test_the_latest_bad_lines_are_the_ones_shown():
+    fleet = followed(jsonl(*({"p": f"bad {n}"} for n in range(37)), {"p": 0.5}))
+    assert re.findall(r"'bad (\d+)'", fleet.problems["lines"]) == ["36", "35", "34"]
+
+
+@pytest.mark.parametrize(
+    ("zone", "offset"), [("America/Regina", "UTC-06:00"), ("Asia/Kolkata", "UTC+05:30")]
+)
+def test_local_times_are_right_with_their_zone_and_else_named(zone, offset):
+    local = datetime.now(ZoneInfo(zone)).replace(tzinfo=None).isoformat()
+    piece = 1, jsonl({"p": 0.5, "t": local}), "", time.time()
+    assert f"those of {offset}" in followed(piece, time="t").problems["times"]
+    right = followed(piece, time="t", timezone=zone)
+    assert (right.problems, right.scores.view().count) == ({}, 1)
+
+
+def test_a_challenger_whose_scores_are_bad_leaves_the_champion_whole():
+    rows = ({"y": int(y), "a": s, "b": s if y else "oops"} for y, s in zip(Y, S, strict=True))
+    fleets = followed(jsonl(*rows), score=["a", "b"])
+    assert fleets["a"].state.view().compute() == binary(Y, S).compute()
+    assert [each.counters["bad_lines"] for each in fleets.values()] == [0, np.sum(Y == 0)]
+
+
+@pytest.mark.parametrize("default", [None, "0"])
+def test_labels_and_predictions_in_the_logs_of_several_pods(tmp_path, default):
+    times = time.time() - 3400 + 5 * np.arange(600)
+    for row in np.arange(600).tolist():
+        append(tmp_path / f"pod{row % 3}", jsonl({"id": row, "p": S[row], "t": times[row]}))
+        if Y[row] or not default:
+            append(tmp_path / f"pod{row % 4}", jsonl({"id": row, "y": int(Y[row])}))
+    options = {"score": "p", "label": "y", "id": "id", "time": "t", "default_label": default}
+    append(tmp_path / "pod0", jsonl({"id": "last", "p": 0.5, "t": time.time()}))
+    patterns = [str(tmp_path / "pod*")]
+    follower = Follower(patterns, Plan.of(options | {"labels": "-"}), Shape(3600, 60, 120, 10**6))
+    for piece in iter(Tail(patterns, "utf-8").pieces().__next__, None):
+        follower.take(piece)
+        assert follower.reading("p").backlog is None
+    follower.take(None)
+    fleet = follower.reading("p")
+    assert fleet.state.target.view().compute() == binary(Y, S).compute()
+    assert (fleet.log.since, fleet.backlog["scores"]) == (times[0], 601)
+
+
+def test_a_champion_and_a_challenger_with_a_requirement(tmp_path):
+    y, s = draw(rows=6000)
+    worse, times = s + np.random.default_rng(0).normal(0, 0.05, 6000), np.linspace(-550, -20, 6000)
+    rows = pd.DataFrame({"id": range(6000), "y": y, "p": s, "q": worse, "t": time.time() + times})
+    rows.assign(country="_de").to_json(
+        tmp_path / "log", orient="records", lines=True, double_precision=15
+    )
+    tests = "--require", "difference.roc_auc.high>0", "--require", "p:segments.roc_auc>0.7"
+    with following(tmp_path / "log", "--score", "q", "--time", "t", *tests) as (_, _, url):
+        text = eventually(lambda: "streammetrics_rows{" in (got := get(f"{url}/metrics")) and got)
+        page = json.loads(get(f"{url}/data.json"))
+    found = dict(line.rpartition(" ")[::2] for line in text.splitlines())
+    difference, low, high = (
+        float(found[f'streammetrics_difference{end}{{baseline="p",model="q",name="roc_auc"}}'])
+        for end in ("", "_low", "_high")
+    )
+    assert difference == approx(roc_auc_score(y, worse) - roc_auc_score(y, s))
+    table = sm.evaluate(rows, label="y", score=["p", "q"]).to_dict()["differences"][0]
+    assert high - low == approx(table["high"] - table["low"], rel=0.5)
+    met = re.findall(r'requirement_met\{requirement="(.*)"\} (\d)', text)
+    assert met == [("difference.roc_auc.high>0", "0"), ("p:segments.roc_auc>0.7", "1")]
+    assert page["verdicts"][0]["sentence"].startswith("q is worse than p in ROC AUC")
+    assert [(each["model"], each["what"]) for each in page["attention"]] == [(None, "missed")]

@@ -324,3 +324,39 @@ def test_damaged_pending_rows_are_refused(name, damage):
     np.savez(file, **arrays | {name: damage(arrays[name])})
     with pytest.raises(ValueError, match="cannot load"):
         sm.from_bytes(file.getvalue())
+
+
+@pytest.mark.parametrize("default", [None, 0])
+@pytest.mark.parametrize("seed", range(6))
+def test_single_rows_that_wait_for_others_give_what_they_would_at_once(seed, default):
+    rng, window = np.random.default_rng(seed), sm.Window(sm.BinaryMetrics(), 600, 60, delay=100)
+    waiting, at_once = (sm.LabelJoin(sm.Segments(window), 100, 10**5, default) for _ in "ab")
+    for row in range(1500):
+        late = row - int(rng.choice([-3, 0, 2, 150, 199, 201, 260]))
+        score, time, label = (
+            rng.random(),
+            1000 + row / 2 - rng.choice([0, 0, 0, 5, 150]),
+            int(row % 2),
+        )
+        waiting.predict(row, score, time, key=row % 3)
+        at_once.predict([row], [score], time, key=row % 3)
+        waiting.label(late, label)
+        at_once.label([late], [label])
+        if rng.random() < 0.01:
+            assert waiting.target.count == at_once.target.count
+    assert waiting.target == at_once.target
+    for name in ("pending", "pending_pairs", "matched", "expired"):
+        assert getattr(waiting, name) == getattr(at_once, name), name
+
+
+def test_single_rows_reach_a_target_that_outlives_its_join_and_its_snapshots(tmp_path):
+    with sm.Snapshots(target := sm.BinaryMetrics(), tmp_path):
+        join = sm.LabelJoin(target, ttl=600)
+        for row in range(50):
+            join.predict(f"id {row}", row / 50)
+            join.label(f"id {row}", row % 2)
+        assert sm.from_bytes(join.to_bytes()).matched == 50
+        join.predict("last", 0.5)
+        join.label("last", True)
+        del join
+    assert sm.load_folder(tmp_path).count == target.count == 51

@@ -55,11 +55,12 @@ def test_fit_evaluate_and_save(backend, tmp_path):
 
     words = rng.integers(3, size=(50, 3))
     layers = [keras.layers.Embedding(3, 4, mask_zero=True), keras.layers.Dense(3, "softmax")]
-    model, both = keras.Sequential(layers), [KerasMetric(mcc.local, "count"), "accuracy"]
+    model, both = keras.Sequential(layers), [KerasMetric(mcc.local, "count")]
     both.append(KerasMetric(mcc.local, "accuracy", name="ours"))
     model.compile("adam", "sparse_categorical_crossentropy", metrics=both, jit_compile=jit)
     found = model.evaluate(words, labels, return_dict=True, verbose=0)
-    assert abs(found["ours"] - found["accuracy"]) < 1e-6, found
+    right = model.predict(words, verbose=0).argmax(-1) == labels
+    assert abs(found["ours"] - right[words > 0].mean()) < 1e-6, found
     print(found["count"] == np.count_nonzero(words))
     """
     assert (

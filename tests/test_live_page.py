@@ -19,7 +19,7 @@ from sklearn.metrics import roc_auc_score
 import streammetrics as sm
 from streammetrics.cli.serving import Site
 from streammetrics.report import contents, live
-from streammetrics.snapshots.fleet import Fleet, Writer
+from streammetrics.snapshots.fleet import Fleet, Log, Writer
 from tests.browser import HOSTILE, PHONE, counts, firefox_is_slow
 from tests.servers import get, serving
 from tests.support import binary, draw, eventually, filled, free_port
@@ -66,7 +66,7 @@ def test_it_leads_with_what_fell_and_drifted_and_since_when(reader):
     reference = filled(sm.Segments(sm.BinaryMetrics()), *usual[:2], key=usual[2])
     writers = Writer("busy", time.time() + 600, 10), Writer(HOSTILE[1], time.time() - 1500, 10)
     fleet = Fleet(window_of(y, scores, key, when), writers=writers, folder="live")
-    with served({"": lambda: fleet}, reference=reference) as site:
+    with served({"": lambda: fleet}, references={"": reference}) as site:
         reader.open(site)
         reader.wait_for(".trouble")
         reader.click("#pause")
@@ -232,6 +232,7 @@ def test_an_empty_folder_says_what_to_write_and_then_shows_it(reader, tmp_path):
     with serving(tmp_path / "live", "--refresh", "1") as site:
         reader.open(site)
         reader.wait_for(".hint pre")
+        assert reader.text(".hint h2") == "No such folder"
         names = dict(zip(("labels", "scores"), draw(), strict=True))
         exec(reader.text(".hint pre"), names)
         names["snapshots"].close()
@@ -249,13 +250,90 @@ def test_a_segment_keeps_every_step_when_asked_for_and_a_bad_query_is_refused(mo
         with pytest.raises(urllib.error.HTTPError, match="400"):
             get(f"{site}data.json?at=nan")
     histories = dict(model["histories"])
-    assert (
-        len(histories["fell"])
-        == len(np.unique(when[kept] // 240))
-        > min(map(len, histories.values()))
-    )
+    assert len(histories["fell"]) == len(np.unique(when[kept] // 240))
+    assert len(histories) < len(SEGMENTS)
     for name, periods in histories.items():
         for period in periods:
             inside = kept & (when >= period["at"]) & (when < period["end"])
             assert period["count"] == np.sum(inside & (key == name))
             assert len(np.unique(when[inside] // 240)) == (period["end"] - period["at"]) / 240
+
+
+def hour_of(separations, step=60, span=3600, end=None):
+    """Twelve segments, whose separation in the last ten minutes is the second."""
+    rng, end = np.random.default_rng(0), end or time.time()
+    ago, y = rng.random(60_000) * (span - step), rng.random(60_000) < 0.3
+    scores = expit(rng.normal((y - 0.3) * np.where(ago < 600, *separations[::-1])))
+    live = sm.Segments(sm.Window(sm.BinaryMetrics(), span, step))
+    return filled(live, y, scores, key=np.arange(60_000) % 12, time=end - ago)
+
+
+def test_green_needs_a_server_that_answers(reader):
+    fleet = Fleet(hour_of([1.8, 1.8]))
+    with served({"": lambda: fleet}) as site:
+        reader.open(site)
+        reader.wait_for(".notice.better", "Nothing needs attention")
+    reader.wait_for("#failure", "The server does not answer")
+    assert reader.texts(".notice.better") == reader.texts("#state.better") == []
+
+
+@firefox_is_slow
+def test_several_models_open_on_one_table_and_a_reload_keeps_the_chosen_one(reader):
+    states = {
+        "short": hour_of([1.8, 1.8], 10, 600),
+        "champion": hour_of([1.8, 1.15]),
+        "stopped": hour_of([1.8, 1.8], end=time.time() - 3 * 3600),
+        "challenger": hour_of([1.8, 0.15]),
+    }
+    with served({name: lambda s=state: Fleet(s) for name, state in states.items()}) as site:
+        reader.open(site)
+        reader.wait_for(".trouble")
+        rows = {row["Model"]: row for row in reader.rows("#overview")}
+        assert list(rows) == ["challenger", "champion", "stopped", "short"]
+        assert reader.texts(".trouble li")[0].startswith(
+            "fellchallenger: All rows: ROC AUC fell to 0.5"
+        )
+        assert rows["challenger"]["Latest quality"].startswith("0.5")
+        assert (rows["short"]["Status"], rows["short"]["Window"]) == ("well", "10 minutes")
+        assert (rows["stopped"]["Status"], rows["stopped"]["Newest row"]) == (
+            "no labels",
+            "3 hours ago",
+        )
+        assert reader.clipped() == []
+        for name, heading in [
+            ("short", "10 minutes"),
+            ("stopped", "1 hour, which ended 3 hours ago"),
+        ]:
+            reader.click("#overview button", name)
+            reader.driver.refresh()
+            reader.wait_for("#window h2", f"Window of {heading}: {name}")
+            assert reader.texts("#window [data-key=roc_auc] .model") == [name]
+
+
+@firefox_is_slow
+def test_a_log_says_that_it_is_catching_up_and_then_what_it_has_left_out(reader):
+    join = sm.LabelJoin(sm.Window(sm.BinaryMetrics()), ttl=600)
+    join.predict(range(686), np.linspace(0, 1, 686))
+    facts = {"counters": {"lines": 723, "bad_lines": 37}, "log": Log(1_700_000_000, 100, 300)}
+    fleets = [Fleet(join, backlog=None, **facts)]
+    with served({"": lambda: fleets[-1]}) as site:
+        reader.open(site)
+        reader.wait_for(".warnings", "Catching up. 723 lines read, which is 25% of the log")
+        assert reader.texts(".tile") == reader.texts(".hint") == []
+        fleets.append(Fleet(join, **facts))
+        reader.wait_for(".warnings", "No rows are in the window yet")
+    assert reader.text(".log") == (
+        "Rows since 2023-11-14 22:13:20 UTC · 723 lines · 37 bad lines · "
+        "686 predictions without a label yet"
+    )
+
+
+@firefox_is_slow
+def test_a_segment_of_a_large_model_is_fetched_once_it_is_chosen(reader):
+    fleet = Fleet(hour_of([1.8, 1.8]))
+    with served({"": lambda: fleet}) as site:
+        reader.open(site)
+        reader.wait_for("#segment-table")
+        reader.click("#segment-table tbody button", "7")
+        reader.wait_for("#period-table .shown", "periods")
+        eventually(lambda: "Periods: 7" in reader.text("#periods"))

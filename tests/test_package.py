@@ -45,7 +45,7 @@ def run_the_readmes_commands(folder, command):
     (folder / "log.jsonl").write_text(log)
     with running(command, *follow, "--port", port := free_port(), cwd=folder):
         site = f"http://127.0.0.1:{port}"
-        eventually(lambda: "rows_counted_total 400" in get(f"{site}/metrics"))
+        eventually(lambda: "streammetrics_rows 400" in get(f"{site}/metrics"))
         assert "<html" in get(site)
 
 

@@ -30,7 +30,9 @@ def hostile_classes():
     return filled(sm.MulticlassMetrics(HOSTILE), np.array(HOSTILE)[y], s)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings(
+    "error", "ignore:.* deprecated - use"
+)  # Old Matplotlib's, by pyparsing.
 @pytest.mark.parametrize("plot", [plot for plot in PLOTS if plot is not report.plot_risk_coverage])
 def test_every_plot_copes_with_odd_models(plot):
     for metrics in [

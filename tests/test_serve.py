@@ -15,7 +15,7 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.cli import main
-from streammetrics.cli.serve import load_reference
+from streammetrics.cli.serve import references_of
 from streammetrics.cli.serving import Site
 from streammetrics.report import live as live_page
 from streammetrics.snapshots.fleet import Fleet
@@ -91,11 +91,13 @@ def test_head_has_the_headers_of_get_and_no_body(tmp_path):
         ("a m=b", "name each one's model"),
         ("m=a m=b", "the model m is given more than one folder"),
         ("m=", "names no folder"),
-        ("m=a --reference n=file", "no folder has that name"),
+        ("m=a --reference n=file", "no model has that name"),
         ("file", "file: not a folder"),
         ("a --reference file", "cannot load file"),
         ("s4://bucket/live", "not known: s4"),
         ("a --metric mc", "is it mcc"),
+        ("a --require mc>0", "is it mcc"),
+        ("a --require b:mcc>0", "names no model"),
     ],
 )
 def test_bad_arguments_are_refused_at_the_start(arguments, message, tmp_path, monkeypatch, capsys):
@@ -168,6 +170,8 @@ def test_pages_that_wait_for_data_leave_threads_for_scrapes(monkeypatch):
 def test_a_saved_evaluation_of_one_model_is_a_reference(tmp_path):
     sm.evaluate(LOG, label="y", score="new").save(tmp_path / "one")
     sm.evaluate(LOG, label="y", score=["old", "new"]).save(tmp_path / "two")
-    assert load_reference(str(tmp_path / "one")) == binary(LOG.y, LOG.new)
+    assert references_of([str(tmp_path / "one")], [""]) == {"": binary(LOG.y, LOG.new)}
+    both = {name: binary(LOG.y, LOG[name]) for name in ("old", "new")}
+    assert references_of([str(tmp_path / "two")], both) == both
     with pytest.raises(ValueError, match="holds the models old, new"):
-        load_reference(str(tmp_path / "two"))
+        references_of([str(tmp_path / "two")], [""])

@@ -239,4 +239,5 @@ def test_every_object_full_or_empty_gives_plain_data(name):
         found = json.loads(
             json.dumps(finite(status(state, None, reference, now=now)), allow_nan=False)
         )
-        assert found["attention"] == found["notes"] == []
+        assert [each for each in found["attention"] if each["what"] != "chance"] == []
+        assert found["notes"] == []

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 import streammetrics as sm
+from streammetrics.snapshots.fleet import Fleet
 
 START = 1_699_999_200  # On the hour.
 SEGMENTS = ("de", "fr", "us")
@@ -24,6 +25,8 @@ class Model:
     shifted: tuple = ()  # Segments whose scores are higher, in the same order.
     score: float | None = None  # One score for every row.
     labelled: bool = True
+    dead: tuple = ()  # Segments that get no rows.
+    saturated: float = 0.0  # The share of scores, from the top, that are 0.99.
 
     def draw(self, rng, rows=None):
         rows = rng.poisson(self.rows) if rows is None else rows
@@ -36,7 +39,10 @@ class Model:
         y = np.where(
             np.isin(key, self.blind) & (rng.random(rows) < 0.7), rng.random(rows) < prior, y
         )
-        return y, s if self.score is None else np.full(rows, self.score), key
+        if self.saturated:
+            s = np.where(s > np.quantile(s, 1 - self.saturated), 0.99, s)
+        s, alive = s if self.score is None else np.full(rows, self.score), ~np.isin(key, self.dead)
+        return y[alive], s[alive], key[alive]
 
     def reference(self, rng, rows=100_000):
         y, s, key = self.draw(rng, rows)
@@ -67,3 +73,6 @@ class Service:
                 if model.labelled:
                     self.rows.update(y, s, key=key, time=made_at)
         return self
+
+    def fleet(self):
+        return Fleet(self.rows, self.scores, read_at=self.now)

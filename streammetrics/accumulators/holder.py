@@ -52,6 +52,7 @@ class Holder(Generic[_State]):
         self.lock, self.pid = next_lock(), os.getpid()
         self.contents: State | LiveTally = state
         self.buffer = buffer.Buffer()
+        self.feeders: dict[object, Callable[[], object]] = {}  # Each adds rows that wait elsewhere.
         self.origins = origins or Origins()
         self.task, self.tolerance = state.settings.task, state.tolerance
         self._batches, self._has_overflowed = 0, False
@@ -60,9 +61,15 @@ class Holder(Generic[_State]):
 
     def lent(self) -> _State:
         """Return the state for a read. Hold the lock until that is done."""
+        if self.feeders:
+            self._gather()
         if self.buffer:
             self.flush()
         return cast(_State, self.contents.lent())
+
+    def _gather(self) -> None:
+        for feeder in list(self.feeders.values()):
+            feeder()
 
     def frozen(self) -> _State:
         """Return the state to keep."""
@@ -81,6 +88,7 @@ class Holder(Generic[_State]):
     def replace(self, function: Callable[[_State], State | LiveTally], *also: Step) -> None:
         """As `change`, but the function is only lent the state."""
         with self.lock:
+            self._gather()
             for _ in range(_ATTEMPTS):
                 ticket, before = self._ticket, self.contents
                 if isinstance(before, LiveTally):

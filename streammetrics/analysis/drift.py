@@ -17,7 +17,7 @@ from streammetrics.analysis.notes import of_table
 from streammetrics.inputs.thresholds import Threshold
 from streammetrics.monitor.drift import Calibration, bounded_drift
 from streammetrics.readouts.catalog import names_for
-from streammetrics.readouts.drift import LARGE_PSI, SIGNIFICANT, drifted, least
+from streammetrics.readouts.drift import SIGNIFICANT, is_large, least
 from streammetrics.readouts.warning import WIDE
 from streammetrics.tables.bands import in_order
 
@@ -38,15 +38,14 @@ def drift(reference: Accumulator, current: Accumulator, tests: int = 1) -> list[
     rows[1:, -1] *= len(columns)
     rows[:, -1] = np.minimum(rows[:, -1] * tests, 1)
     named = [dict(zip(FIGURES, row, strict=True)) for row in rows.tolist()]
-    return [row | {"verdict": _verdict(row["psi"], row["p_value"])} for row in named]
+    return [row | {"verdict": _verdict(row)} for row in named]
 
 
-def _verdict(psi: float, p_value: float) -> str:
-    if drifted(psi, p_value):
-        return "drifted"
-    if p_value < SIGNIFICANT:
-        return "moved a little"
-    return "too few rows to tell" if psi > LARGE_PSI else UNDECIDED
+def _verdict(row: Findings) -> str:
+    large = is_large(row["psi"], row["jensen_shannon"])
+    if row["p_value"] < SIGNIFICANT:
+        return "drifted" if large else "moved a little"
+    return "too few rows to tell" if large else UNDECIDED
 
 
 def older_half(periods: Mapping[float, Part]) -> Part | None:

@@ -30,8 +30,9 @@ class Reader(NamedTuple):
     threshold: float | None
     asked: Sequence[str]
 
-    def slice(self, rows: Changes | None, scores: Changes, fit: Fit | None) -> Json:
-        found: Json = dict.fromkeys(SCOPES) | {"fall": rows.fall() if rows else None}
+    def slice(self, rows: Changes | None, scores: Changes, fit: Fit | None, usual: float) -> Json:
+        found: Json = dict.fromkeys([*SCOPES, "fall", "chance"])
+        found |= {"fall": rows.fall(), "chance": rows.at_chance(usual)} if rows else {}
         for scope in SCOPES:
             labelled = rows.views.get(scope) if rows else None
             if labelled is not None or scope in scores.views:

@@ -1,19 +1,20 @@
 """What a monitor knows of a live model, as plain data: the source of its series and its page."""
 
-from collections.abc import Hashable, Iterator, Sequence
+import math
+from collections.abc import Hashable, Sequence
 from time import time as clock
 
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import Mergeable, settings_of, state_of
+from streammetrics.analysis import alarms
 from streammetrics.analysis.breakdown import Breakdown, Part, Reportable, as_text
-from streammetrics.analysis.changes import SCOPES, Changes, Frame
+from streammetrics.analysis.changes import Changes, Frame, why_not_comparable
 from streammetrics.analysis.drift import calibrated
 from streammetrics.analysis.findings import details
+from streammetrics.analysis.past import Past
 from streammetrics.analysis.recent import Reader
 from streammetrics.inputs.names import sort_key
-from streammetrics.monitor.drift import bounded_drift
 from streammetrics.monitor.join.label_join import LabelJoin
-from streammetrics.readouts.catalog import CATALOG
 from streammetrics.runtime.aliases import Json
 
 # One score for this many rows is a fault where scores used to vary as much.
@@ -26,17 +27,6 @@ def _rows_of(reference: Part | None) -> Accumulator | None:
     return reference.rows if reference and reference.rows.count else None
 
 
-def _why_not_comparable(a: Mergeable, b: Mergeable) -> str | None:
-    first, second = (settings_of(each).task for each in (a, b))
-    if not second.curves:  # Then only the accuracy is compared.
-        return None if first.columns == second.columns else "their classes differ"
-    try:
-        bounded_drift(Part(a.empty()).rows, Part(b.empty()).rows)
-    except ValueError as error:
-        return str(error)
-    return None
-
-
 def status(
     state: Reportable | Breakdown | None,
     scores: Mergeable | Breakdown | None = None,
@@ -45,12 +35,14 @@ def status(
     *,
     asked: Sequence[str] = (),
     now: float | None = None,
+    pasts: dict[Hashable, Past] | None = None,
 ) -> Json:
     """Read the labelled `state`, and all `scores` if they are counted apart, as of `now`.
 
     The total and each of its "segments" have figures for the "window" and for its "latest" steps,
     and the surest "fall" in quality. They are compared with the reference or, where that has
     nothing to say, with their own earlier steps. "attention" lists what is large and significant.
+    `pasts` is what earlier looks have left for this one.
     """
     now, notes = clock() if now is None else now, list[str]()
     labelled, traffic, known = (
@@ -70,28 +62,34 @@ def status(
     ):
         traffic = None
         notes.append(f"The unlabelled scores are left out: {why}.")
-    if known and (why := _why_not_comparable(known.total.source, (traffic or main).total.source)):
+    if known and (why := why_not_comparable(known.total.source, (traffic or main).total.source)):
         known = None
         notes.append(f"The reference cannot be compared with these scores: {why}.")
 
     baseline = _rows_of(known.total) if known else None
-    rows = Changes(labelled.total, now, baseline) if labelled else None
-    everything = Changes(traffic.total, now, baseline) if traffic else rows
+    keys = sorted({*main.by_key, *(traffic.by_key if traffic else ())}, key=sort_key)
+    pasts = {} if pasts is None else pasts
+    places = [(main.task.name, *own) for own in [(), *zip(keys)]]
+    kept = {place: pasts.get(place) or Past() for place in places}
+    pasts.clear()
+    pasts.update(kept.items())
+    rows = Changes(labelled.total, now, baseline, past=kept[places[0]]) if labelled else None
+    everything = Changes(traffic.total, now, baseline, past=kept[places[0]]) if traffic else rows
     assert everything is not None
     fit = calibrated(baseline)
     if (
         not fit
         and rows
         and traffic
-        and not _why_not_comparable(main.total.source, traffic.total.source)
+        and not why_not_comparable(main.total.source, traffic.total.source)
     ):
         fit = calibrated(rows.views["window"])
     reader = Reader(settings_of(main.total.source), threshold, asked)
-    found = reader.slice(rows, everything, fit)
+    usual = rows.quality.pooled()[0] if rows and rows.quality else math.nan
+    found = reader.slice(rows, everything, fit, usual)
     if rows:
         found["window"]["metrics"] |= details(reader.figures(rows.views["window"]))
 
-    keys = sorted({*main.by_key, *(traffic.by_key if traffic else ())}, key=sort_key)
     names, segments = main.key_names or (traffic.key_names if traffic else None), []
 
     def segment(
@@ -100,7 +98,7 @@ def status(
         if split is None or split.overflow is None:
             return None
         part = split.by_key.get(key) or Part(split.overflow.source.empty())
-        return Changes(part, now, own, frame, peers=len(keys))
+        return Changes(part, now, own, frame, len(keys), kept[main.task.name, key])
 
     for key, text in zip(keys, as_text(keys, crossed=bool(names)), strict=True):
         # Segments differ by nature, so the reference's total stands in for none of them.
@@ -108,7 +106,9 @@ def status(
         its_rows = segment(labelled, key, own, rows.frame if rows else None)
         its_scores = segment(traffic, key, own, everything.frame) or its_rows
         assert its_scores is not None
-        figures = reader.slice(its_rows, its_scores, calibrated(own) or fit)
+        figures = reader.slice(its_rows, its_scores, calibrated(own) or fit, usual)
+        figures["scores_stopped_at"] = its_scores.stopped_at(everything)
+        figures["labels_stopped_at"] = its_rows.stopped_at(rows) if its_rows and rows else None
         segments.append({"name": text, "labels": _labels(key, names)} | figures)
 
     overflow = None if main.overflow is None else Changes(main.overflow, now).views["window"].count
@@ -117,12 +117,13 @@ def status(
         "segments": segments,
         "classes": reader.classes(rows, everything),
         "constant": _is_constant(found, everything.rows_of_one_score()),
+        "lacks_positives": bool(rows and rows.lacks_positives()),
         "overflow": overflow,
         "ahead": sum(state_of(split.total.source).ahead for split in (labelled, traffic) if split),
         "reference_rows": None if reference is None else baseline.count if baseline else 0,
         "notes": notes,
     }
-    return found | {"attention": list(_attention(found))}
+    return found | {"attention": alarms.of_status(found)}
 
 
 def _why_not_scores_of(rows: Mergeable, scores: Mergeable) -> str | None:
@@ -149,28 +150,3 @@ def _is_constant(found: Json, decayed_rows: float | None) -> bool:
     if window["distinct_scores"] == 1:
         return bool(window["scores"] >= _ROWS_OF_ONE_VALUE)
     return bool(latest["scores"] >= enough)
-
-
-def _attention(found: Json) -> Iterator[Json]:
-    """The total's first; then falls before drift, each from the largest down."""
-
-    def item(of: Json, what: str, since: float | None, text: str) -> Json:
-        return {"segment": of.get("name"), "what": what, "since": since, "text": text}
-
-    if found["constant"]:
-        yield item(found, "constant", None, "The model gives every row the same score.")
-    for group in ([found], found["segments"]):
-        falls = [(each, each["fall"]) for each in group if each["fall"] and each["fall"]["fell"]]
-        for each, fall in sorted(falls, key=lambda pair: -pair[1]["drop"]):
-            text = "{title} fell to {after:.2f}, from {before:.2f} in {against}."
-            title = CATALOG[fall["metric"]].title
-            yield item(each, "fell", fall["since"], text.format(title=title, **fall))
-        moves = [(each, drift) for each in group if (drift := _largest_drift(each))]
-        for each, drift in sorted(moves, key=lambda pair: -pair[1]["psi"]):
-            text = f"Scores have drifted from {drift['against']}: PSI {drift['psi']:.2f}."
-            yield item(each, "drifted", drift["since"], text)
-
-
-def _largest_drift(found: Json) -> Json | None:
-    drifts = (found[scope]["drift"] for scope in SCOPES if found[scope])
-    return max((d for d in drifts if d and d["drifted"]), key=lambda d: d["psi"], default=None)

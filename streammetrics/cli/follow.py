@@ -5,14 +5,18 @@ import logging
 import os
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from typer import Argument
 
+from streammetrics.analysis import live_gate
 from streammetrics.analysis.query import Query
 from streammetrics.cli import BAD_INPUT, options
 from streammetrics.cli.options import valued
-from streammetrics.cli.serve import load_reference
+from streammetrics.cli.serve import references_of
+from streammetrics.tables.finishing import as_asked
+from streammetrics.tables.formats.paths import STDIN
 from streammetrics.tables.periods import Period
 from streammetrics.tables.plan import Plan
 
@@ -22,10 +26,13 @@ _PATIENCE = 2.0  # Seconds. Here a scrape should rather wait than miss the lates
 
 
 def follow(
-    path: Annotated[
-        str, Argument(metavar="LOG", help="JSON Lines or CSV: a file, or - for a pipe.")
+    paths: Annotated[
+        list[str],
+        Argument(
+            metavar="LOG...", help="JSON Lines or CSV: files, globs in quotes, or - for a pipe."
+        ),
     ],
-    score: Annotated[list[str] | None, valued("COL", "The score: p, a.b or 'probs[1]'.")] = None,
+    score: options.Score = None,
     class_scores: options.ClassScores = None,
     label: Annotated[list[str] | None, valued("COL", "The true label, if any comes.")] = None,
     pos_label: options.PosLabel = None,
@@ -49,7 +56,9 @@ def follow(
     delay: Annotated[str, valued("LENGTH", "The time that labels take.")] = "0",
     metric: options.Metric = None,
     threshold: options.Threshold = None,
-    reference: Annotated[str | None, valued("SHARD", "The scores to measure drift from.")] = None,
+    reference: options.Reference = None,
+    require: options.LiveRequire = None,
+    min_rows: options.MinRows = 0,
     from_logits: options.FromLogits = False,
     lower_is_better: options.LowerIsBetter = False,
     no_header: options.NoHeader = False,
@@ -63,9 +72,10 @@ def follow(
     """Serve the live page and /metrics from a growing log of predictions and labels."""
     given = options.as_keywords(locals())
     from streammetrics.cli.serving import Site, listen
-    from streammetrics.tables.logs.following import Follower, Shape
+    from streammetrics.tables.logs.counting import Shape
+    from streammetrics.tables.logs.following import Follower
 
-    plan, query = Plan.of(given | {"labels": path if id else None, "delay": None}), Query.of(given)
+    plan, query = Plan.of(given | {"labels": paths if id else None, "delay": None}), Query.of(given)
     seconds = _seconds(span, "--span")
     shape = Shape(
         seconds,
@@ -74,11 +84,13 @@ def follow(
         capacity,
     )
     for wrong, message in [
-        (os.path.isdir(path) or "://" in path, f"{path}: follow reads one local file, or a pipe"),
-        (
-            len(plan.models) > 1 or len(plan.label) > 1,
-            "follow takes one --score and one --label",
+        *(
+            (os.path.isdir(p) or "://" in p, f"{p}: follow reads local files, or a pipe")
+            for p in paths
         ),
+        (len(paths) > 1 and STDIN in paths, "follow reads either a pipe or files"),
+        (len(plan.label) > 1, "follow takes one --label"),
+        (require and not label, "--require needs --label"),
         (
             not label and (id or pos_label or ignore_label),
             "--id and the options on labels need --label",
@@ -95,19 +107,25 @@ def follow(
     ]:
         if wrong:
             raise ValueError(message)
-    (model,) = plan.models
+    # A single model's series have no label `model`.
+    names = {model if len(plan.models) > 1 else "": model for model in plan.models}
     if label:
-        query.check(plan.blank(model), plan.models, ())
-    plan = dataclasses.replace(plan, thresholds={model: query.declared(threshold, from_logits)})
-    follower = Follower(path, plan, shape)
-    baseline = None if reference is None else load_reference(reference)
-    site = Site({"": follower.reading}, threshold, baseline, refresh, query.metric, _PATIENCE)
+        blank = plan.blank("", len(plan.classes or "ab"))
+        blank = as_asked(plan.settled(()), blank, 0, {})
+        own = query if plan.classes else query.of_any_class()
+        dataclasses.replace(own, require=(), min_rows=0).check(blank, plan.models, ())
+        live_gate.check(own, [blank], list(names), bool(plan.by))
+    declared = dict.fromkeys(plan.models, query.declared(threshold, from_logits))
+    follower = Follower(paths, dataclasses.replace(plan, thresholds=declared), shape)
+    sources = {name: partial(follower.reading, model) for name, model in names.items()}
+    references = references_of(reference or [], names)
+    site = Site(sources, query, references, refresh, _PATIENCE, same_rows=len(names) > 1)
 
     def run() -> None:
         try:
             follower.run()
         except Exception:  # A server that went on would show figures that no longer move.
-            logger.exception("cannot go on reading %s", path)
+            logger.exception("cannot go on reading %s", ", ".join(paths))
             os._exit(BAD_INPUT)
 
     threading.Thread(target=run, name="streammetrics-follow", daemon=True).start()

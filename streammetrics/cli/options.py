@@ -91,6 +91,10 @@ MinRows = Annotated[
 ]
 Metric = Annotated[list[str] | None, valued("NAME", "Also give a read-out, such as fpr@tpr=0.95.")]
 
+Reference = Annotated[list[str] | None, valued("[NAME=]SHARD", "Healthy rows to compare with.")]
+LiveRequire = Annotated[
+    list[str] | None, valued("TEST", "Raise an alarm unless, say, 'segments.roc_auc>=0.7'.")
+]
 Host = Annotated[str, valued("ADDRESS", "Where to listen. There is no login.")]
 Port = Annotated[int, Option(min=0, max=65535, help="The port; 0 picks a free one.")]
 Refresh = Annotated[int, Option(min=1, help="Seconds between updates of the page.")]

@@ -3,28 +3,20 @@
 import gzip
 import logging
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 import waitress
-from prometheus_client import CollectorRegistry, make_wsgi_app
-from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import gzip_accepted
-from prometheus_client.registry import Collector
 
 from streammetrics.accumulators.mergeable import Mergeable
+from streammetrics.analysis.query import Query
 from streammetrics.cli.latest import Latest
-from streammetrics.integrations.prometheus import MetricsCollector
-from streammetrics.readouts import naming
+from streammetrics.cli.readings import Reading, Readings, Source
 from streammetrics.report import live
-from streammetrics.snapshots.fleet import Fleet
 
-logger = logging.getLogger("streammetrics")
-
-Source = Callable[[], Fleet]
 _Headers = list[tuple[str, str]]
 
 _THREADS = 16
@@ -38,33 +30,24 @@ class _Answer(NamedTuple):
 
 
 class _Text:
-    """A body that many requests share, so it is compressed once."""
+    """A body that many requests may share, so it is compressed once."""
 
-    def __init__(self, kind: str, text: str) -> None:
-        self._kind, self._plain = kind, text.encode(errors="replace")
-        self._zipped = gzip.compress(self._plain, compresslevel=3)
+    def __init__(self, kind: str, body: bytes) -> None:
+        self._kind, self._plain = kind, body
+
+    @classmethod
+    def of(cls, kind: str, text: str) -> "_Text":
+        return cls(f"{kind}; charset=utf-8", text.encode(errors="replace"))
+
+    @cached_property
+    def _zipped(self) -> bytes:
+        return gzip.compress(self._plain, compresslevel=1)
 
     def answer(self, request: WSGIEnvironment, status: str = "200 OK") -> _Answer:
-        headers = [("Content-Type", f"{self._kind}; charset=utf-8"), ("Vary", "Accept-Encoding")]
+        headers = [("Content-Type", self._kind), ("Vary", "Accept-Encoding")]
         if gzip_accepted(request.get("HTTP_ACCEPT_ENCODING", "")):
             return _Answer(status, [*headers, ("Content-Encoding", "gzip")], self._zipped)
         return _Answer(status, headers, self._plain)
-
-
-class _Reading(Collector):
-    """Every source as of one moment, with its series worked out."""
-
-    def __init__(self, fleets: dict[str, Fleet], families: list[Metric], began: float) -> None:
-        self.fleets, self._families, self._began = fleets, families, began
-        self.pages: dict[live.Choices, _Text] = {}
-
-    def collect(self) -> Iterator[Metric]:
-        yield from self._families
-        yield GaugeMetricFamily(
-            "streammetrics_reading_age_seconds",
-            "How long ago the server began to read what it serves.",
-            time.monotonic() - self._began,
-        )
 
 
 class Site:
@@ -76,20 +59,17 @@ class Site:
     def __init__(
         self,
         sources: Mapping[str, Source],
-        threshold: float | None = None,
-        reference: Mergeable | Mapping[str, Mergeable] | None = None,
+        query: Query | None = None,
+        references: Mapping[str, Mergeable] | None = None,
         refresh: int = 15,
-        metrics: Sequence[str] = (),
         patience: float = 0.5,
+        same_rows: bool = False,
     ) -> None:
-        for name in metrics:
-            naming.check_known(name)
-        if isinstance(reference, Mergeable):
-            reference = dict.fromkeys(sources, reference)
-        self._sources, self._references = dict(sources), dict(reference or {})
-        self._threshold, self._refresh, self._asked = threshold, refresh, list(metrics)
-        self._logged: set[str] = set()
-        self._readings = Latest(self._read, patience)
+        self._query, self._refresh = query or Query(), refresh
+        readings = Readings(sources, self._query, references or {}, same_rows)
+        self._readings = Latest(readings.next, patience)
+        self._drawn_from: Reading | None = None
+        self._pages: dict[live.Choices, _Text] = {}
         self._drawing, self._viewers = threading.Lock(), threading.Semaphore(_MOST_VIEWERS)
 
     def start(self) -> None:
@@ -115,40 +95,17 @@ class Site:
             return _refusal(request, "405 Method Not Allowed", "This server is read-only.")
         match request["PATH_INFO"]:
             case "/metrics":
-                return self._exposed(request)
+                exposed = self._readings.get().exposed(request.get("HTTP_ACCEPT", ""))
+                return _Text(*exposed).answer(request)
             case "/":
                 return self._shell.answer(request)
             case "/data.json":
                 return self._data(request)
         return _refusal(request, "404 Not Found", "Try / or /metrics.")
 
-    def _exposed(self, request: WSGIEnvironment) -> _Answer:
-        """The client library picks the format and the compression, but refuses HEAD."""
-        registry, starts = CollectorRegistry(auto_describe=True), list[tuple[str, _Headers]]()
-        registry.register(self._readings.get())
-        body = make_wsgi_app(registry)(
-            request | {"REQUEST_METHOD": "GET"}, lambda *start: starts.append(start)
-        )
-        return _Answer(*starts[0], b"".join(body))
-
-    def _read(self) -> _Reading:
-        began = time.monotonic()
-        fleets = {name: source() for name, source in self._sources.items()}
-        self._log_what_is_new(fleets.values())
-        collector = MetricsCollector(
-            fleets, threshold=self._threshold, reference=self._references, metrics=self._asked
-        )
-        return _Reading(fleets, list(collector.collect()), began)
-
-    def _log_what_is_new(self, fleets: Iterable[Fleet]) -> None:
-        warnings = {warning for fleet in fleets for warning in fleet.warnings()}
-        for warning in sorted(warnings - self._logged):
-            logger.warning("%r", warning)
-        self._logged = warnings
-
     @cached_property
     def _shell(self) -> _Text:
-        return _Text("text/html", live.shell("Live metrics", self._refresh))
+        return _Text.of("text/html", live.shell("Live metrics", self._refresh))
 
     def _data(self, request: WSGIEnvironment) -> _Answer:
         """Readers who chose alike share it. It is made one at a time, to leave scrapes room."""
@@ -166,16 +123,17 @@ class Site:
     def _drawn(self, choices: live.Choices) -> _Text:
         reading = self._readings.get()
         with self._drawing:
-            if choices not in reading.pages:
-                text = live.data(
-                    reading.fleets, self._references, self._threshold, self._asked, choices
-                )
-                reading.pages[choices] = _Text("application/json", text)
-            return reading.pages[choices]
+            if reading is not self._drawn_from:
+                self._drawn_from, self._pages = reading, {}
+            if choices not in self._pages:
+                gate = reading.comparison, reading.requirements
+                text = live.data(reading.looks, *gate, self._query, choices)
+                self._pages[choices] = _Text.of("application/json", text)
+            return self._pages[choices]
 
 
 def _refusal(request: WSGIEnvironment, status: str, why: str) -> _Answer:
-    return _Text("text/plain", f"{why}\n").answer(request, status)
+    return _Text.of("text/plain", f"{why}\n").answer(request, status)
 
 
 def listen(site: Site, host: str, port: int) -> None:

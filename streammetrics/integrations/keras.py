@@ -28,6 +28,9 @@ class _MaskOf(keras.layers.Layer):  # type: ignore[misc]
     def call(self, inputs: Foreign, mask: Foreign = None) -> list[Foreign]:
         return [] if mask is None else [mask]
 
+    def compute_mask(self, inputs: Foreign, previous_mask: Foreign) -> None:
+        """Without this, Keras warns that the layer loses the mask."""
+
 
 _mask_of = _MaskOf(autocast=False, name="streammetrics_mask")
 

@@ -1,18 +1,18 @@
 """A `prometheus_client` collector for any object or folder, with alert rules and a dashboard."""
 
 import dataclasses
-import functools
 import logging
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Iterable, Mapping
 from importlib import resources
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from streammetrics.accumulators.mergeable import Mergeable
-from streammetrics.analysis.breakdown import Breakdown, Reportable, counted_in
-from streammetrics.analysis.figures import Figures
-from streammetrics.analysis.status import status
+from streammetrics.analysis.breakdown import Reportable
+from streammetrics.analysis.monitor import Monitor, check_readouts
 from streammetrics.integrations import series
 from streammetrics.integrations.series import Sample
 from streammetrics.readouts import naming
@@ -29,23 +29,23 @@ __all__ = ["MetricsCollector", "alert_rules", "grafana_dashboard"]
 
 logger = logging.getLogger("streammetrics")
 
-Source = Reportable | PathLike | Fleet
+Source = Reportable | PathLike
 _Option = TypeVar("_Option")
 
 
 class _Model(NamedTuple):
-    source: Reportable | FolderReader | Fleet
+    source: Reportable | FolderReader
     scores: Mergeable | None
-    reference: Mergeable | None
-    threshold: float | None
+    monitor: Monitor
 
     def read(self, folders: bool) -> Fleet:
         source = self.source
         if isinstance(source, FolderReader):
-            source = source.read() if folders else Fleet(folder="")
-            for warning in source.warnings():
+            fleet = source.read() if folders else Fleet(folder="")
+            for warning in fleet.warnings():
                 logger.warning("%r", warning)
-        fleet = source if isinstance(source, Fleet) else Fleet(source)
+        else:
+            fleet = Fleet(source)
         return fleet if self.scores is None else dataclasses.replace(fleet, scores=self.scores)
 
 
@@ -92,11 +92,12 @@ class MetricsCollector(Collector):
         all_scores = _by_model(scores, sources, "scores")
         references = _by_model(reference, sources, "reference")
         thresholds = _by_model(threshold, sources, "threshold")
+        self._looking = threading.Lock()
         self._models = {
-            label: self._checked(
+            name: self._checked(
                 each, all_scores.get(name), references.get(name), thresholds.get(name)
             )
-            for label, (name, each) in zip(series.distinct(sources), sources.items(), strict=True)
+            for name, each in sources.items()
         }
 
     def _checked(
@@ -112,14 +113,13 @@ class MetricsCollector(Collector):
                 raise TypeError(
                     f"{name} must be an accumulator, Window, Decay or Segments; got {given!r:.100}"
                 )
-        if isinstance(source, str | os.PathLike | Fleet):
-            for name in self._asked:
-                naming.check_known(name)
-        else:
-            _check_readouts(source, threshold, self._asked)
-        if isinstance(source, str | os.PathLike):
-            return _Model(FolderReader(source, reference=reference), scores, reference, threshold)
-        return _Model(source, scores, reference, threshold)
+        monitor = Monitor(reference, threshold, self._asked)
+        if not isinstance(source, str | os.PathLike):
+            check_readouts(source, threshold, self._asked)
+            return _Model(source, scores, monitor)
+        for name in self._asked:
+            naming.check_known(name)
+        return _Model(FolderReader(source, reference=reference), scores, monitor)
 
     def describe(self) -> Iterable[Metric]:
         """The metric families, for a registry to check as it registers. It reads no folder."""
@@ -136,36 +136,25 @@ class MetricsCollector(Collector):
         """
         return self._families(folders=True)
 
-    def _families(self, folders: bool) -> Iterator[Metric]:
-        families: dict[str, Metric] = {}
-        for label, model in self._models.items():
-            common = {"model": label} if label else {}
-            for name, about, value, labels, is_counter in self._samples(model, folders):
-                name = f"{self._namespace}_{name}"
-                if name not in families:
-                    families[name] = Metric(name, about, "counter" if is_counter else "gauge")
-                families[name].add_sample(name + "_total" * is_counter, common | labels, value)
-        yield from families.values()
+    def _families(self, folders: bool) -> list[Metric]:
+        with self._looking:
+            looks = {name: m.monitor.look(m.read(folders)) for name, m in self._models.items()}
+        own = {n: chain(series.of_look(k), series.of_status(k.status)) for n, k in looks.items()}
+        return families(own, self._namespace)
 
-    def _samples(self, model: _Model, folders: bool) -> Iterator[Sample]:
-        fleet = model.read(folders)
-        if fleet.folder is not None:
-            yield from series.of_folder(fleet)
-        yield from series.counters(fleet)
-        if fleet.state is None and fleet.scores is None:
-            return
-        asked = [name for name in self._asked if _applies(fleet.state, model.threshold, name)]
-        found = status(
-            fleet.state,
-            fleet.scores,
-            model.reference,
-            model.threshold,
-            asked=asked,
-            now=fleet.read_at,
-        )
-        for note in found["notes"]:
-            _log_once(note)
-        yield from series.of_status(found)
+
+def families(
+    by_model: Mapping[str, Iterable[Sample]], namespace: str = "streammetrics"
+) -> list[Metric]:
+    found: dict[str, Metric] = {}
+    for label, samples in zip(series.distinct(by_model), by_model.values(), strict=True):
+        common = {"model": label} if label else {}
+        for name, about, value, labels, is_counter in samples:
+            name = f"{namespace}_{name}"
+            if name not in found:
+                found[name] = Metric(name, about, "counter" if is_counter else "gauge")
+            found[name].add_sample(name + "_total" * is_counter, common | labels, value)
+    return list(found.values())
 
 
 def alert_rules(namespace: str = "streammetrics") -> str:
@@ -206,24 +195,3 @@ def _by_model(
     if unknown := set(given) - set(models):
         raise ValueError(f"{argument} names {unknown.pop()!r}, which is not one of the models")
     return given
-
-
-def _check_readouts(state: Reportable, threshold: float | None, asked: list[str]) -> None:
-    blank = Figures(Breakdown.of(counted_in(state).empty()).total, threshold)
-    if lists := [name for name in asked if isinstance(blank.value(name), list)]:
-        raise ValueError(f"{lists[0]} gives a value per class, and a gauge holds one number")
-
-
-def _applies(state: Reportable | None, threshold: float | None, name: str) -> bool:
-    try:
-        if state is not None:
-            _check_readouts(state, threshold, [name])
-    except ValueError as error:
-        _log_once(f"a named read-out does not apply: {error}")
-        return False
-    return True
-
-
-@functools.lru_cache(maxsize=256)
-def _log_once(message: str) -> None:
-    logger.warning("%r", message)

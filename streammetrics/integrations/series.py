@@ -5,20 +5,30 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from streammetrics.accumulators.mergeable import Mergeable, holder_of, state_of
 from streammetrics.analysis.drift import FIGURES
+from streammetrics.analysis.monitor import Look
 from streammetrics.monitor.join.label_join import LabelJoin
-from streammetrics.monitor.join.pairing import COUNTERS
 from streammetrics.runtime.aliases import Json
-from streammetrics.snapshots.counters import counts_of
-from streammetrics.snapshots.fleet import Fleet
+from streammetrics.snapshots.counters import totals_of
+from streammetrics.snapshots.fleet import Fleet, processes
 
 Labels = dict[str, str]
 
 # Each segment's latest steps would otherwise double the series.
 _FEW = {"count", "roc_auc", "roc_auc_score_low", "roc_auc_score_high", "accuracy", "prevalence"}
 # Ours, and those that Prometheus adds or reserves.
-_TAKEN_LABELS = ("segment", "class", "name", "model", "job", "instance", "le", "quantile")
+_TAKEN_LABELS = (
+    "segment",
+    "class",
+    "name",
+    "model",
+    "job",
+    "instance",
+    "le",
+    "quantile",
+    "what",
+    "monitor",
+)
 _ABOUT = {
     "count": "number",
     "scores": "number of scores, labelled or not,",
@@ -70,52 +80,75 @@ def _label_names(names: Iterable[str]) -> list[str]:
     return found[len(_TAKEN_LABELS) :]
 
 
-def of_folder(fleet: Fleet) -> Iterator[Sample]:
+def _of_folder(fleet: Fleet) -> Iterator[Sample]:
     now = fleet.read_at
     age = now - max(fleet.written_at.values(), default=-math.inf)
-    silent = [writer for writer in fleet.writers if writer.silent(now)]
-    writing = sum(writer.active(now) for writer in fleet.writers)
+    silent = fleet.silent
     yield Sample("snapshots", "Snapshot files merged.", len(fleet.written_at))
     yield Sample("snapshots_damaged", "Snapshot files left out.", len(fleet.problems))
     yield Sample("snapshots_stray", "Other shards among the snapshots.", len(fleet.strays))
     yield Sample("snapshot_age_seconds", "Age of the newest snapshot; +Inf with none.", age)
-    yield Sample("writers", "Writers that write on time.", writing)
+    yield Sample("writers", "Writers that write on time.", len(fleet.active))
     yield Sample("writers_silent", "Writers that stopped without closing.", len(silent))
-    fast = sum(bool(writer.ahead) for writer in fleet.writers)
+    fast = len(processes(writer for writer in fleet.writers if writer.ahead))
     yield Sample("writers_ahead", "Writers whose clocks are ahead of the reader's.", fast)
     for writer, name in zip(silent, distinct(writer.name for writer in silent), strict=True):
         about = "Age of a silent writer's last snapshot."
         yield Sample("writer_silence_seconds", about, writer.age(now), {"writer": name})
 
 
-def counters(fleet: Fleet) -> Iterator[Sample]:
-    """A reader's own counters win, since they outlive the files."""
-    state, counts = fleet.state, dict[str, int]()
-    if isinstance(state, LabelJoin):
-        yield from _of_join(state)
-        state = state.target
-    if state is not None:
-        # A folder's state may be only its scores, so its reader says how many rows there were.
-        counts |= counts_of(state_of(state)) if fleet.folder is None else {"rows": 0}
-    if fleet.scores is not None:
-        counts |= counts_of(state_of(fleet.scores), as_scores=True)
-    for key, value in (counts | fleet.counters).items():
+def _counters(fleet: Fleet) -> Iterator[Sample]:
+    """They leave out the backlog, which `rate` would take for a burst after each restart."""
+    totals = totals_of(fleet)
+    for key, value in totals.items():
         name, about = _COUNTED.get(key, (key, f"The {key.replace('_', ' ')} so far."))
-        yield Sample(name, about, value, is_counter=True)
+        gain = 0 if fleet.backlog is None else value - fleet.backlog.get(key, 0)
+        yield Sample(name, about, max(gain, 0), is_counter=True)
+    for name, about in _WAITING.items() if isinstance(fleet.state, LabelJoin) else ():
+        yield Sample(f"join_{name}", about, getattr(fleet.state, name))
 
 
-def _of_join(join: LabelJoin[Mergeable]) -> Iterator[Sample]:
-    with holder_of(join.target).lock:  # Or a sum of them could fall between two scrapes.
-        counts = {name: getattr(join, name) for name in (*_WAITING, *COUNTERS)}
-    for name, value in counts.items():
-        about = _WAITING.get(name, f"LabelJoin.{name}.")
-        yield Sample(f"join_{name}", about, value, is_counter=name in COUNTERS)
-    made = sum(counts[name] for name in ("pending", "matched", "expired", "evicted"))
-    yield Sample("join_predictions", "Valid predictions so far.", made, is_counter=True)
+def of_look(look: Look) -> Iterator[Sample]:
+    """All but those of its status."""
+    fleet = look.fleet
+    yield Sample("monitor_up", "1 for each model that is watched.", 1)
+    yield from () if fleet.folder is None else _of_folder(fleet)
+    yield from _counters(fleet)
+    if fleet.log:
+        yield Sample("log_unread_bytes", "What follow has yet to read.", fleet.log.unread)
+    if fleet.log and fleet.log.since is not None:
+        yield Sample("log_start_time_seconds", "The time of the log's oldest row.", fleet.log.since)
+    segments = _segment_labels(look.status) if look.status and look.attention else {}
+    for segment, what in dict.fromkeys((each["segment"], each["what"]) for each in look.attention):
+        name, labels = ("", {}) if segment is None else ("segment_", segments[segment])
+        yield Sample(f"{name}attention", "1 for each finding.", 1, labels | {"what": what})
 
 
-def of_status(found: Json) -> Iterator[Sample]:
+def of_gate(differences: Iterable[Json], requirements: Iterable[Json]) -> Iterator[Sample]:
+    for row in differences:
+        names = (distinct([row[key]])[0] for key in ("model", "baseline", "metric"))
+        labels = dict(zip(("model", "baseline", "name"), names, strict=True))
+        yield Sample("difference", "A model less its baseline.", row["difference"], labels)
+        for end in ("low", "high"):
+            yield Sample(f"difference_{end}", "That end of its 95% interval.", row[end], labels)
+    met = {distinct([each["test"]])[0]: each["met"] for each in requirements}
+    for test, value in met.items():
+        yield Sample("requirement_met", "0 while it is missed.", value, {"requirement": test})
+
+
+def _segment_labels(found: Json) -> dict[str, Labels]:
+    segments, labels = found["segments"], {}
+    for segment, name in zip(segments, distinct(each["name"] for each in segments), strict=True):
+        texts = (distinct([text])[0] for text in segment["labels"].values())
+        parts = dict(zip(_label_names(segment["labels"]), texts, strict=True))
+        labels[segment["name"]] = {"segment": name} | parts
+    return labels
+
+
+def of_status(found: Json | None) -> Iterator[Sample]:
     """Breakdowns get names of their own, so that no query mixes them with the total."""
+    if found is None:
+        return
     yield from _of_slice(found, "", {})
     yield Sample("scores_constant", "1 if every recent row has one score.", found["constant"])
     yield Sample("rows_ahead", "Rows that are ahead of the clock, and out of view.", found["ahead"])
@@ -124,11 +157,9 @@ def of_status(found: Json) -> Iterator[Sample]:
         yield Sample("reference_rows", about, found["reference_rows"])
     if found["overflow"] is not None:
         yield Sample("overflow_rows", "Rows that are in no segment.", found["overflow"])
-    segments, classes = found["segments"], found["classes"]
-    for segment, name in zip(segments, distinct(each["name"] for each in segments), strict=True):
-        texts = (distinct([text])[0] for text in segment["labels"].values())
-        labels = dict(zip(_label_names(segment["labels"]), texts, strict=True))
-        yield from _of_slice(segment, "segment", {"segment": name} | labels)
+    classes, labels = found["classes"], _segment_labels(found)
+    for segment in found["segments"]:
+        yield from _of_slice(segment, "segment", labels[segment["name"]])
     for row, name in zip(classes, distinct(row["name"] for row in classes), strict=True):
         figures = {key: value for key, value in row.items() if key not in ("name", "drift")}
         for scope, drift in row["drift"].items():

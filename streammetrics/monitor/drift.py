@@ -161,7 +161,8 @@ def drift(reference: Accumulator, current: Accumulator) -> Drift:
     Returns:
         (psi, ks, jensen_shannon), as arrays where there are several columns. `ks` is the largest
             gap between the cumulative distributions; the others compare shares of the reference's
-            deciles. Its attribute `p_value` says whether so large a `ks` could be chance.
+            deciles, and `jensen_shannon` also of its far tails. Its attribute `p_value` says
+            whether so large a `ks` could be chance.
 
     >>> reference, current = ScoreHistogram(), ScoreHistogram()
     >>> reference.update(np.arange(1000))

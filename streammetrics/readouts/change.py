@@ -16,12 +16,13 @@ from streammetrics.runtime.aliases import Bools, Floats, Ints
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
-# A fall deserves attention if it is this large, and significant. The shipped rules use the same.
+# A fall deserves attention if it is this large, and significant.
 LARGE_DROP = 0.05
 _LEAST_TRIALS = 30  # For an AUC, about ten positives.
 _ONE_SIGMA = math.erf(0.5**0.5)
 _SPREAD_OF_LABELS = 2  # Allows for labels of one row that go together, and for unequal ones.
 _GROUPS = 32
+_STILL_FALLEN, _RECOVERED = 1.645, 3.0  # Standard errors.
 _LEAST_NORMAL_TRIALS = 100  # With fewer, a share is too skewed for the far tail of a t-test.
 
 
@@ -30,6 +31,9 @@ class Trials(NamedTuple):
 
     shares: Floats
     sizes: Floats
+
+    def pooled(self) -> tuple[float, float]:
+        return float(ratio(self.shares @ self.sizes, self.sizes.sum())), float(self.sizes.sum())
 
 
 class Fall(NamedTuple):
@@ -50,8 +54,12 @@ class Fall(NamedTuple):
         return self._replace(z=math.copysign(z, self.z))
 
 
-def fell(drop: float, p_value: float) -> bool:
-    return drop > LARGE_DROP and p_value < SIGNIFICANT
+def fell(found: Fall, peers: int, had_fallen: bool) -> bool:
+    """It takes less to stay fallen, or a finding would come and go with the noise."""
+    drop = found.before - found.after
+    if had_fallen:
+        return bool(drop > LARGE_DROP / 2 and found.z > _STILL_FALLEN)
+    return drop > LARGE_DROP and found.p_value * peers < SIGNIFICANT
 
 
 def trials(steps: list[Tally], whole: Tally) -> Trials:
@@ -163,6 +171,39 @@ def find_fall(steps: Trials, reference: Trials | None, lasting: bool = True) -> 
     best = int(np.argmax(np.where(large, z, -np.inf) if large.any() else z))
     start, stop = np.append(filled, len(steps.sizes))[[starts[tried[best]], stops[tried[best]]]]
     return Fall(int(start), int(stop), before[best].item(), after[best].item(), z[best], len(z))
+
+
+def standing_fall(steps: Trials, reference: Trials | None) -> Fall | None:
+    """As `find_fall`, among the steps since quality last recovered."""
+    found = find_fall(steps, reference)
+    while found and (recovery := _recovery(steps, found)):
+        reference = reference or Trials(*(each[: found.start] for each in steps))
+        steps = steps._replace(sizes=steps.sizes * (np.arange(len(steps.sizes)) >= recovery))
+        found = find_fall(steps, reference)
+    return found
+
+
+def _recovery(steps: Trials, fall: Fall) -> int | None:
+    """The first step from which on quality is near what it was, and surely no `LARGE_DROP` less."""
+    if fall.before - fall.after <= LARGE_DROP / 2:
+        return None
+    sizes, least = _from_each(steps.sizes), max(fall.before - LARGE_DROP, 0)
+    margins = ratio(_from_each(steps.shares * steps.sizes), sizes) - least
+    sure = margins * np.sqrt(sizes) > _RECOVERED * math.sqrt(least * (1 - least))
+    later = np.arange(len(sizes)) > fall.start
+    starts = np.flatnonzero(later & sure & (margins > LARGE_DROP / 2) & (sizes >= _LEAST_TRIALS))
+    return int(starts[0]) if len(starts) else None
+
+
+def is_at_chance(steps: Trials, chance: float, usual: float, peers: int) -> bool:
+    """Whether quality is surely near `chance`; or may be, and is surely below the `usual`."""
+    share, size = steps.pooled()
+    if size < _LEAST_TRIALS:
+        return False
+    margin = intervals.critical(1, 0.95) * math.sqrt(chance * (1 - chance) / size)
+    noise = math.sqrt(max(usual * (1 - usual), share * (1 - share)) / size)
+    weak = usual - share > max(intervals.critical(peers, 1 - 2 * SIGNIFICANT) * noise, LARGE_DROP)
+    return share + margin < chance + (1 - chance) / 10 or (weak and share - margin <= chance)
 
 
 def beside_the_rest(steps: Trials, fall: Fall) -> Fall | None:

@@ -7,13 +7,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from streammetrics.readouts.confusion import Amount
-from streammetrics.runtime.aliases import Floats
+from streammetrics.runtime.aliases import Floats, Ints
 
 # Keeps PSI finite when a decile is empty.
 _LEAST_SHARE = 1e-4
-# Drift deserves attention past both limits. The shipped alert rules use the same.
+# Drift deserves attention if either distance is large, and it is significant.
 LARGE_PSI = 0.2
 SIGNIFICANT = 1e-4
+_TAIL = 0.001
 _TERMS = np.arange(1, 21)
 
 
@@ -55,8 +56,8 @@ def least(p_values: Amount) -> float:
     return min(float(known.min()) * len(known), 1.0) if len(known) else math.nan
 
 
-def drifted(psi: float, p_value: float) -> bool:
-    return bool(psi > LARGE_PSI and p_value < SIGNIFICANT)
+def is_large(psi: float, jensen_shannon: float) -> bool:
+    return bool(psi > LARGE_PSI or jensen_shannon > LARGE_PSI)
 
 
 def distances(reference: Floats, current: Floats, rows: Sequence[float] | None = None) -> Drift:
@@ -69,13 +70,21 @@ def distances(reference: Floats, current: Floats, rows: Sequence[float] | None =
     # A cell that holds several deciles is a group of its own, so moves to either side show.
     shared = ends[1:][(ends[1:] == ends[:-1]) & (ends[1:] > 0)]
     ends = np.unique(np.concatenate([ends, shared - 1]))
-    p, q = (np.diff(cdf[ends], prepend=0, append=1) for cdf in (before, after))
-    floored_p, floored_q = np.maximum(p, _LEAST_SHARE), np.maximum(q, _LEAST_SHARE)
-    psi = np.sum((floored_q - floored_p) * np.log(floored_q / floored_p))
+    p, q = np.maximum(_shares(before, after, ends), _LEAST_SHARE)
+    psi = np.sum((q - p) * np.log(q / p))
+    tails = np.searchsorted(before, [_TAIL - 1e-12, 1 - _TAIL - 1e-12]) - [1, 0]
+    p, q = _shares(before, after, np.union1d(ends, tails[tails >= 0]))
     divergence = sum(np.sum(s[s > 0] * np.log2(2 * s[s > 0] / (p + q)[s > 0])) for s in (p, q)) / 2
     ks = float(np.abs(before - after).max())
     p_value = ks_p_value(ks, *(rows or (reference.sum(), current.sum())))
     return Drift(float(psi), ks, math.sqrt(max(divergence, 0))).having(p_value)
+
+
+def _shares(before: Floats, after: Floats, ends: Ints) -> Floats:
+    """Of each side, in the groups of cells that have these last ones."""
+    below = np.zeros((2, len(ends) + 2))
+    below[0, 1:-1], below[1, 1:-1], below[:, -1] = before[ends], after[ends], 1
+    return below[:, 1:] - below[:, :-1]
 
 
 def largest_ks(reference: Floats, current: Floats) -> float:

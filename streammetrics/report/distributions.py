@@ -1,6 +1,7 @@
 """Current scores beside the reference, in the same bars, for the live page."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from streammetrics.report.shapes import ScoreAxis, columns_of
 from streammetrics.runtime.aliases import Json
 
 _MOST_CLASSES = 100
-_MOST_SEGMENTS = 1000
 
 _Groups = dict[str, Accumulator | None]
 
@@ -54,8 +54,10 @@ def _most_drifted(classes: list[Json], width: int) -> list[int]:
     return sorted(range(width), key=distance, reverse=True)[:_MOST_CLASSES]
 
 
-def distributions(traffic: Breakdown, reference: Breakdown | None, status: Json) -> list[Json]:
-    """Of all rows, for each class; and, of a model without classes, for each segment."""
+def distributions(
+    traffic: Breakdown, reference: Breakdown | None, status: Json, chosen: Collection[str]
+) -> list[Json]:
+    """Of all rows, for each class; and, of a model without classes, for the `chosen` segments."""
     task, spans = traffic.task, status["spans"]["scores"]
     if not task.curves:
         return []
@@ -65,7 +67,7 @@ def distributions(traffic: Breakdown, reference: Breakdown | None, status: Json)
     names = list(map(printable, as_text(list(task.columns or [""]))))
     positions = _most_drifted(status.get("classes") or [], task.width)
     total, own = (reference.total, reference.segments) if reference else (None, {})
-    segments = [] if task.columns else list(traffic.segments.items())[:_MOST_SEGMENTS]
+    segments = [] if task.columns else [s for s in traffic.segments.items() if s[0] in chosen]
     parts = [
         (None, traffic.total, total),
         *((name, part, own.get(name)) for name, part in segments),

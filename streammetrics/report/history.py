@@ -56,9 +56,13 @@ def _joined(spans: list[Span], size: int) -> list[Span]:
 def segment_spans(
     breakdown: Breakdown, budget: int, whole: Collection[str]
 ) -> dict[str, list[Span]]:
-    """About `budget` spans in all. The segments named in `whole` keep all of their periods."""
-    segments = {name: part for name, part in breakdown.segments.items() if part.periods}
-    size = math.ceil(sum(len(part.periods) for part in segments.values()) / budget) or 1
+    """About `budget` spans in all. The segments named in `whole` keep all of their periods.
+
+    Without a budget, the others have none.
+    """
+    chosen = (each for each in breakdown.segments.items() if budget or each[0] in whole)
+    segments = {name: part for name, part in chosen if part.periods}
+    size = math.ceil(sum(len(part.periods) for part in segments.values()) / max(budget, 1)) or 1
     return {
         name: _joined(spans_of(part, breakdown), 1 if name in whole else size)
         for name, part in segments.items()

@@ -3,19 +3,22 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from urllib.parse import parse_qs
 
-from streammetrics.accumulators.mergeable import Mergeable
-from streammetrics.analysis.breakdown import Breakdown, Part, Reportable
+from streammetrics.accumulators.mergeable import state_of
+from streammetrics.analysis import alarms
+from streammetrics.analysis.breakdown import Breakdown, Part
 from streammetrics.analysis.findings import Findings
+from streammetrics.analysis.monitor import Look
 from streammetrics.analysis.query import Query
 from streammetrics.analysis.results import Results
 from streammetrics.analysis.status import status
 from streammetrics.inputs.names import printable
 from streammetrics.monitor.decay import Decay
+from streammetrics.monitor.join.label_join import LabelJoin
 from streammetrics.monitor.window import Window
-from streammetrics.report import contents, history
+from streammetrics.report import contents, history, sentences
 from streammetrics.report.distributions import distributions
 from streammetrics.report.document import as_json, document
 from streammetrics.runtime.aliases import Json
@@ -45,21 +48,33 @@ def shell(title: str, refresh: int) -> str:
     return document(title, "live", refresh=refresh)
 
 
-def _breakdown(source: Reportable) -> Breakdown:
+def _shown(found: Breakdown) -> Breakdown:
     """As of the clock or, if all its rows have aged out, as of the newest."""
-    found = Breakdown.of(source, live=True)
     whole = found.total.source
     # Rows within the delay are out of view too, but are yet to come into it.
     aged = isinstance(whole, Window) and (whole.newest or math.inf) < time.time() - whole.delay
-    return Breakdown.of(source) if aged and not found.total.rows.count else found
+    return Breakdown.of(found.source) if aged and not found.total.rows.count else found
 
 
-def _writers(fleet: Fleet, now: float) -> Json:
-    silent = sorted((w for w in fleet.writers if w.silent(now)), key=lambda w: w.written_at)
+def _feed(name: str, fleet: Fleet) -> Json:
+    """Where a model's rows come from, and what is amiss there."""
+    now, log = fleet.read_at, fleet.log
+    silent = sorted(fleet.silent, key=lambda writer: writer.written_at)
+    pending = fleet.state.pending if isinstance(fleet.state, LabelJoin) else None
     return {
-        "active": sum(w.active(now) for w in fleet.writers),
-        "silent": [{"name": printable(w.name), "age": w.age(now)} for w in silent],
-        "age": min((w.age(now) for w in fleet.writers), default=None),
+        "name": printable(name),
+        "folder": fleet.folder and printable(fleet.folder),
+        "exists": fleet.folder_exists,
+        "writers": {
+            "active": len(fleet.active),
+            "silent": [{"name": printable(w.name), "age": w.age(now)} for w in silent],
+            "age": min((w.age(now) for w in fleet.writers), default=None),
+        },
+        "problems": list(map(printable, fleet.warnings())),
+        "log": log
+        and log._asdict()
+        | fleet.counters
+        | {"pending": pending, "catching_up": fleet.backlog is None},
     }
 
 
@@ -79,73 +94,72 @@ def _times(shown: Part, data: Json, spans: Json) -> Json:
 
 
 def _model(
-    name: str,
-    fleet: Fleet,
-    reference: Mergeable | None,
-    threshold: float | None,
-    asked: Sequence[str],
-    choices: Choices,
-    room: contents.Room,
+    name: str, look: Look, query: Query, choices: Choices, room: contents.Room
 ) -> tuple[Json, Findings]:
-    rows, scores = (
-        None if each is None else _breakdown(each) for each in (fleet.state, fleet.scores)
-    )
-    seen = [each for each in (rows, scores) if each]
+    rows, scores = (each and _shown(each) for each in (look.rows, look.scores))
+    seen, judged, known = [each for each in (rows, scores) if each], look.status, look.reference
+    assert judged is not None
     # The labelled rows are shown if there are any, and drift is of all scores if they are counted.
     shown, traffic = next((each for each in seen if each.total.rows.count), seen[0]), seen[-1]
-    now, known = traffic.total.now, None if reference is None else Breakdown.of(reference)
-    if now is not None and isinstance(traffic.total.source, Window):
-        now += traffic.total.source.delay
-    judged = status(rows, scores, known, threshold, asked=asked, now=now)
-    query = Query.of({"threshold": threshold, "metric": asked if shown.task.labelled else ()})
+    query = Query(query.threshold, metric=query.metric if shown.task.labelled else ())
+    if (now := traffic.total.now) is not None:
+        now += traffic.total.source.delay if isinstance(traffic.total.source, Window) else 0
+        threshold = cast(float | None, query.threshold)
+        judged = status(rows, scores, known, threshold, asked=query.metric, now=now)
+    judged = judged | {"attention": look.attention}
     results = Results({name: shown}, query, alone=True)
     found = results.found[name]
     found["notes"] = list(dict.fromkeys([*found["notes"], *judged["notes"]]))
-    troubled = dict.fromkeys(item["segment"] for item in judged["attention"])
+    troubled = dict.fromkeys(item["segment"] for item in look.attention)
     watched = {*list(troubled)[:_MOST_WATCHED], *choices.segments}
+    if len(traffic.segments) * len(traffic.total.periods) <= room.periods:
+        watched = {*shown.segments, *traffic.segments}
+    room = room._replace(periods=0)  # The page asks for any other segment once it is chosen.
     data, segments = contents.model(results, name, room, held=choices.thresholds, watched=watched)
     if traffic is not shown:
-        segments = history.segment_spans(traffic, room.periods, watched)
+        segments = history.segment_spans(traffic, 0, watched)
     more = _times(shown.total, data, judged["spans"]) | {
         "status": judged,
+        "newest": max(state_of(each.total.source).newest for each in seen),
         "awaits_labels": shown is not seen[0],
         "drifts": history.drifts(traffic, segments, known),
-        "distributions": distributions(traffic, known, judged),
+        "distributions": distributions(traffic, known, judged, watched),
     }
     return data | contents.strict(more), found
 
 
+def _attention(looks: Mapping[str, Look], requirements: Sequence[Findings]) -> list[Json]:
+    found = [e | {"model": printable(name)} for name, look in looks.items() for e in look.attention]
+    for each in requirements:
+        first, *others = [*sentences.misses_in([each])] or [""]
+        more = f" And in {len(others):,} more places." * bool(others)
+        text = f"{first.removeprefix('missed ')}.{more}"
+        found += [alarms.alarm("missed", text) | {"model": None}] * (not each["met"])
+    return alarms.worst_first(found)
+
+
 def data(
-    fleets: Mapping[str, Fleet],
-    references: Mapping[str, Mergeable],
-    threshold: float | None,
-    asked: Sequence[str],
+    looks: Mapping[str, Look],
+    comparison: Results | None,
+    requirements: Sequence[Findings],
+    query: Query,
     choices: Choices,
 ) -> str:
     """The JSON that the page draws, of every model by name."""
-    now, room = time.time(), _ROOM.shared_by(len(fleets))
-    models, found, feeds = [], {}, []
-    for name, fleet in fleets.items():
-        if fleet.state is not None or fleet.scores is not None:
-            reference = references.get(name)
-            model, found[name] = _model(name, fleet, reference, threshold, asked, choices, room)
+    room, models, found = _ROOM.shared_by(len(looks)), [], {}
+    for name, look in looks.items():
+        if look.status:
+            model, found[name] = _model(name, look, query, choices, room)
             models.append(model)
-        feeds.append(
-            {
-                "name": printable(name),
-                "folder": fleet.folder and printable(fleet.folder),
-                "writers": _writers(fleet, now),
-                "problems": list(map(printable, fleet.warnings())),
-            }
-        )
-    read_at = min(fleet.read_at for fleet in fleets.values())
     page = {
-        "feeds": feeds,
-        "verdicts": [],
+        "feeds": [_feed(name, look.fleet) for name, look in looks.items()],
+        "attention": _attention(looks, requirements),
+        "met": [printable(each["test"]) for each in requirements if each["met"]],
+        "verdicts": sentences.verdicts(comparison) if comparison else [],
         "requirements": [],
         "differences": [],
         "looks": [],
-        "now": now,
-        "read_at": read_at,
+        "now": time.time(),
+        "read_at": min(look.fleet.read_at for look in looks.values()),
     }
-    return as_json(contents.shared(models, found) | page)
+    return as_json(contents.shared(models, found) | contents.strict(page))

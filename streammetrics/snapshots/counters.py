@@ -5,6 +5,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from streammetrics.accumulators.mergeable import holder_of, state_of
+from streammetrics.monitor.join.label_join import LabelJoin
+from streammetrics.monitor.join.pairing import COUNTERS
+from streammetrics.snapshots.fleet import Fleet
 from streammetrics.snapshots.snapshot_file import ARCHIVE, MOST_HELD, Snapshot
 from streammetrics.snapshots.summing import last_time, leaves
 from streammetrics.stores.state import State
@@ -21,6 +25,22 @@ def counts_of(state: State, as_scores: bool = False) -> dict[str, int]:
         return {"scores": rows, "scores_skipped": state.skipped}
     dropped = {"dropped": sum(window.dropped for window in windows)} if windows else {}
     return {"rows": rows, "skipped": state.skipped} | dropped
+
+
+def totals_of(fleet: Fleet) -> dict[str, int]:
+    """A reader's own counters win, since they outlive the files."""
+    state = fleet.state.target if isinstance(fleet.state, LabelJoin) else fleet.state
+    counts: dict[str, int] = {}
+    if state is not None:
+        # A folder's state may be only its scores, so its reader says how many rows there were.
+        counts |= counts_of(state_of(state)) if fleet.folder is None else {"rows": 0}
+    if fleet.scores is not None:
+        counts |= counts_of(state_of(fleet.scores), as_scores=True)
+    if isinstance(join := fleet.state, LabelJoin):
+        with holder_of(join.target).lock:  # Or a sum of them could fall between two scrapes.
+            counts |= {f"join_{name}": getattr(join, name) for name in COUNTERS}
+            counts["join_predictions"] = join.pending + join.matched + join.expired + join.evicted
+    return counts | fleet.counters
 
 
 def _is_before_view(state: State, time: float) -> bool:

@@ -61,6 +61,7 @@ class FolderReader:
         self._strays: tuple[str, ...] = ()
         self._has_had_snapshots = False
         self._sums, self._counters = Sums(), Counters()
+        self._backlog: dict[str, int] | None = None
         self._summed: tuple[list[Snapshot], list[Total]] = [], []
 
     def read(self) -> Fleet:
@@ -133,6 +134,8 @@ class FolderReader:
         scores = [each for each in snapshots if not each.state.settings.task.labelled]
         kinds = [some for some in (rows, scores if len(rows) < len(snapshots) else []) if some]
         counters = self._counters.updated(snapshots)
+        if self._backlog is None and self._storage.shown not in problems:
+            self._backlog = counters
         writers = _writers(snapshots, self._counters, now)
         totals = self._totals(snapshots, kinds, any(writer.ahead for writer in writers))
         for name, why in (misfit for total in totals for misfit in total.misfits.items()):
@@ -140,7 +143,8 @@ class FolderReader:
         state, companion, *_ = [*(_as_object(total.state) for total in totals), None, None]
         written_at = {each.name: each.stamp.written_at for t in totals for each in t.merged}
         facts = problems, written_at, writers, strays, counters, self._storage.shown, now
-        return Fleet(state, companion, *facts)
+        exists = not isinstance(self._storage, Folder) or os.path.exists(self._storage.path)
+        return Fleet(state, companion, *facts, self._backlog, exists)
 
     def _is_reference(self, shard: Snapshot) -> bool:
         if self._reference is None or is_snapshot(shard.name):
@@ -172,7 +176,8 @@ def _writers(snapshots: Sequence[Snapshot], counters: Counters, now: float) -> t
     for snapshot in snapshots:
         ahead = summing.last_time(snapshot.state) - now if snapshot.state.ahead else 0.0
         late = counters.is_late(snapshot.name) and not snapshot.name.startswith(ARCHIVE)
-        found += [writer._replace(ahead=ahead, late=late) for writer in snapshot.writers]
+        own = ahead, late, snapshot.state.settings.task.labelled
+        found += [Writer(*writer[:4], *own) for writer in snapshot.writers]
     found.sort(key=lambda writer: (writer.written_at, writer.closed))
     latest = min(found[-1].written_at, now) if found else -math.inf
     return tuple(

@@ -10,8 +10,6 @@ from streammetrics.inputs import names
 from streammetrics.inputs.arrays import as_array, as_floats, as_numbers, factorize
 from streammetrics.inputs.batch import in_order_of_names, line_up
 from streammetrics.inputs.checking import skipped_rows
-from streammetrics.inputs.clock import plain_time
-from streammetrics.inputs.keys import check_length, is_plain
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task, Unlabelled
 from streammetrics.monitor.join.waiting import Entries
@@ -52,8 +50,6 @@ def _score_shape(task: Task, rows: int) -> tuple[int, ...]:
 def checked_labels(settings: Settings, labels: Labels, rows: int) -> tuple[Array, Bools | None]:
     """Return the labels as plain objects, which rows share, and which rows are skipped."""
     task = settings.task
-    if rows == 1 and type(labels) in (int, bool, str) and labels in task.plain_labels:
-        return as_objects([labels]), None
     given = in_order_of_names(task, None, labels, _unmasked(labels, "labels"))
     wide = _score_shape(task, rows)
     if not given.ndim:
@@ -90,14 +86,6 @@ def checked_predictions(
     tolerance: float,
 ) -> Entries:
     """Return the valid rows."""
-    single = len(ids) == 1 and isinstance(scores, float) and not settings.task.columns
-    plain = (
-        single and scores == scores and weight is None and (key is None or is_plain(key, key_parts))
-    )
-    if plain and (seconds := plain_time(time, tolerance)) is not None:
-        check_length(key)
-        row = {"score": np.array([scores]), "weight": np.array([np.nan]), "key": as_objects([key])}
-        return Entries(ids, np.array([seconds], np.float64), row)
     scores = in_order_of_names(settings.task, None, scores, _unmasked(scores, "y_score"))
     task = Unlabelled(settings.task.columns if settings.task.curves else None)
     scores = scores if settings.task.curves else _predicted(settings.task, scores, len(ids))

@@ -1,6 +1,8 @@
 """Pair predictions with labels that arrive separately."""
 
 import dataclasses
+import math
+import uuid
 from collections.abc import Callable, Hashable
 from typing import Generic, Self, TypeVar, cast
 
@@ -19,8 +21,9 @@ from streammetrics.accumulators.stored import Stored
 from streammetrics.inputs import names
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.checking import Checked, encoded
-from streammetrics.inputs.clock import duration, moment, steady_clock
+from streammetrics.inputs.clock import duration, moment, plain_time, steady_clock
 from streammetrics.inputs.ids import fingerprints
+from streammetrics.inputs.keys import check_length, is_plain
 from streammetrics.inputs.rows import Rows
 from streammetrics.monitor.join import storing
 from streammetrics.monitor.join.checking import (
@@ -28,7 +31,7 @@ from streammetrics.monitor.join.checking import (
     checked_labels,
     checked_predictions,
 )
-from streammetrics.monitor.join.pairing import Pairing, Progress
+from streammetrics.monitor.join.pairing import Pairing, Progress, Single
 from streammetrics.monitor.join.waiting import Entries
 from streammetrics.monitor.window import Window
 from streammetrics.runtime.aliases import Duration, Json, Labels, Numbers, Time, Times
@@ -39,6 +42,8 @@ from streammetrics.shards import decoder, encoder
 from streammetrics.shards.container import Arrays
 
 _CLOCK_TOLERANCE = 60.0
+_FLOATS = (float, np.float32)
+_PLAIN_IDS = {str, int, bytes, uuid.UUID}
 _Target = TypeVar("_Target", bound=Mergeable)
 
 
@@ -111,47 +116,47 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
     @property
     def pending(self) -> int:
         """Predictions that wait for a label."""
-        return len(self._pairing.predictions)
+        return len(self._settled().predictions)
 
     @property
     def pending_labels(self) -> int:
         """Labels that wait for a prediction."""
-        return len(self._pairing.labels)
+        return len(self._settled().labels)
 
     @property
     def pending_pairs(self) -> int:
         """With a `default_label`, matched pairs that wait for older predictions to be settled."""
-        return len(self._pairing.pairs)
+        return len(self._settled().pairs)
 
     @property
     def matched(self) -> int:
         """Pairs made."""
-        return self._pairing.kept.counters["matched"]
+        return self._settled().kept.counters["matched"]
 
     @property
     def expired(self) -> int:
         """Predictions whose `ttl` ended; they were filed under `default_label`, if there is one."""
-        return self._pairing.kept.counters["expired"]
+        return self._settled().kept.counters["expired"]
 
     @property
     def evicted(self) -> int:
         """Predictions pushed out by `capacity`, and never labelled. The first gives a warning."""
-        return self._pairing.kept.counters["evicted"]
+        return self._settled().kept.counters["evicted"]
 
     @property
     def unmatched(self) -> int:
         """Labels given up on: their prediction never came, or had already gone."""
-        return self._pairing.kept.counters["unmatched"]
+        return self._settled().kept.counters["unmatched"]
 
     @property
     def duplicates(self) -> int:
         """Repeats of a label or a prediction. The first one counts."""
-        return self._pairing.kept.counters["duplicates"]
+        return self._settled().kept.counters["duplicates"]
 
     @property
     def skipped(self) -> int:
         """Bad predictions and labels, where the target has ``on_invalid="skip"``."""
-        return self._pairing.kept.counters["skipped"]
+        return self._settled().kept.counters["skipped"]
 
     def predict(
         self,
@@ -173,8 +178,15 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
         target = self._target
         if key is not None and not isinstance(target, Segments):
             raise TypeError("key= needs a target that is Segments")
-        known, ahead = fingerprints(ids), holder_of(target).tolerance or _CLOCK_TOLERANCE
-        parts = target.names if isinstance(target, Segments) else None
+        holder, parts = holder_of(target), target.names if isinstance(target, Segments) else None
+        ahead = holder.tolerance or _CLOCK_TOLERANCE
+        if isinstance(scores, _FLOATS) and scores == scores and sample_weight is None:
+            plain = not holder.task.columns and (key is None or is_plain(key, parts))
+            if plain and (seconds := plain_time(time, ahead)) is not None:
+                check_length(key)
+                if self._took((ids, seconds, float(scores), key), on_wall_clock=time is None):
+                    return
+        known = fingerprints(ids)
         rows = checked_predictions(
             settings_of(target), known, scores, time, key, parts, sample_weight, ahead
         )
@@ -194,6 +206,11 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
         >>> j.matched, j.pending_labels, j.skipped
         (1, 1, 1)
         """
+        if type(labels) in (int, bool, str) and labels in holder_of(self._target).task.plain_labels:
+            kept = self._pairing.kept
+            now = cast(float, plain_time(None, 0)) if kept.on_wall_clock else kept.now
+            if self._took((ids, now, math.nan, labels), kept.on_wall_clock):
+                return
         known = fingerprints(ids)
         values, skipped = checked_labels(settings_of(self._target), labels, len(known))
         rows = Entries(known, np.empty(len(known)), {"label": values})
@@ -215,6 +232,37 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
         """
         seconds = steady_clock() if now is None else moment(now, "now")
         self._change(lambda: self._pairing.advance(seconds))
+
+    def _took(self, single: Single, on_wall_clock: bool) -> bool:
+        """Let a plain row wait for others, if its time is so near theirs that order hardly matters.
+
+        Whatever reads the join or its target pairs them first.
+        """
+        holder, pairing = holder_of(self._target), self._pairing
+        if type(single[0]) not in _PLAIN_IDS or holder.contents.settings.exact:
+            return False
+        with holder.lock:
+            if len(pairing.singles) >= pairing.most_singles:
+                if not pairing.most_singles:
+                    return False
+                self._settled()
+            kept = pairing.kept
+            near = abs(single[1] - kept.now) <= pairing.ttl / 4
+            if not near or on_wall_clock != kept.on_wall_clock:
+                return False
+            holder.feeders[pairing] = self._settled
+            pairing.singles.append(single)
+        return True
+
+    def _settled(self) -> Pairing:
+        holder, pairing = holder_of(self._target), self._pairing
+        if pairing in holder.feeders:
+            with holder.lock:
+                if pairing.singles and not pairing.is_changing:
+                    self._change(lambda: None)
+                if not pairing.singles:
+                    holder.feeders.pop(pairing, None)
+        return pairing
 
     def _change(self, work: Callable[[], None]) -> None:
         """The waiting rows and the target move together, or neither does."""
@@ -266,6 +314,11 @@ class LabelJoin(Stored, Generic[_Target], stored_as="join"):
         join._pairing = Pairing(blank.ttl, blank.capacity, blank.default_label, tables)
         join._pairing.kept = storing.progress(header["state"])
         return join
+
+
+def hold_clock(join: LabelJoin[Mergeable], horizon: float) -> None:
+    """Let no prediction move the join's clock past this time, as while rows come out of order."""
+    join._pairing.horizon = horizon
 
 
 def _checked_default(target: Mergeable, label: Labels) -> Hashable:

@@ -5,17 +5,24 @@ import math
 import threading
 from collections.abc import Hashable, Sequence
 from functools import partial
-from operator import itemgetter
+from operator import delitem, itemgetter
 
 import numpy as np
 
 from streammetrics.inputs.clock import steady_clock
+from streammetrics.inputs.ids import of_each
+from streammetrics.monitor.join.checking import as_objects
 from streammetrics.monitor.join.waiting import Entries, Waiting
+from streammetrics.runtime.aliases import Floats
 from streammetrics.runtime.signals import Step
 
 COUNTERS = ("matched", "expired", "evicted", "unmatched", "duplicates", "skipped")
 
 _ROWS_AT_ONCE = 1 << 15  # Each table must have room for all of them.
+_MOST_SINGLES = 2048
+
+# A row that came alone: its id and time; and a score and a key, or else NaN and a label.
+Single = tuple[object, float, float, object]
 
 
 @dataclasses.dataclass
@@ -44,6 +51,13 @@ class Pairing:
         self._default[0] = default_label
         self._ready: list[Entries] = []
         self._changing = threading.Lock()
+        self.singles: list[Single] = []  # They come before any other change.
+        self.most_singles, self._singles_taken = min(capacity // 100, _MOST_SINGLES), 0
+        self.horizon = math.inf  # Predictions move the clock no further.
+
+    @property
+    def is_changing(self) -> bool:
+        return self._changing.locked()
 
     def changing(self) -> "threading.Lock":
         """Hold the result, and first the owner's lock, for the length of a change."""
@@ -58,22 +72,53 @@ class Pairing:
         kept, self._ready = self.kept, []
         now = min(kept.now, steady_clock())
         self._draft = Progress(dict(kept.counters), now, kept.on_wall_clock, kept.crowded)
+        singles = self.singles.copy()
+        self._singles_taken = len(singles)
+        if singles:
+            self._take_singles(singles)
+
+    def _take_singles(self, singles: list[Single]) -> None:
+        """Labels go first, each as of its own moment, and wait for any prediction among these."""
+        ids, times, scores, values = zip(*singles, strict=True)
+        rows = Entries(of_each(ids), np.array(times), {"score": np.array(scores)})
+        nows, own = self._nows(rows.times), as_objects(values)
+        labelled, scored = map(
+            np.flatnonzero, (missing := np.isnan(rows.values["score"]), ~missing)
+        )
+        labels = Entries(rows.ids[labelled], nows[labelled], {"label": own[labelled]})
+        self._meet_labels(labels)
+        predictions = rows.take(scored).also(weight=np.full(len(scored), np.nan), key=own[scored])
+        self._meet_predictions(predictions, nows[scored])
+        self.advance(float(nows[-1]))
+
+    def _nows(self, times: Floats) -> Floats:
+        """As if the rows came one by one. One that is ahead of the clock ends no wait early."""
+        clock = min(steady_clock(), self.horizon)
+        return np.maximum.accumulate(np.maximum(np.minimum(times, clock), self._draft.now))
+
+    def _meet_predictions(self, rows: Entries, nows: Floats) -> None:
+        self._match(*self.predictions.meet(rows, nows, self.ttl, self.labels, self.finished))
+
+    def _meet_labels(self, rows: Entries) -> None:
+        labels, predictions, repeats = self.labels.meet(
+            rows, rows.times, self.ttl, self.predictions, self.finished
+        )
+        self._match(predictions, labels, repeats)
 
     def keeping(self) -> list[Step]:
         steps = [table.keeping() for table in self.tables]
+        steps.append(partial(delitem, self.singles, slice(self._singles_taken)))
         return [*steps, partial(setattr, self, "kept", self._draft)]
 
     def predict(self, rows: Entries, skipped: int, on_wall_clock: bool) -> None:
-        draft, clock = self._draft, steady_clock()
+        draft = self._draft
         draft.counters["skipped"] += skipped
         draft.on_wall_clock = on_wall_clock
         for some in _in_chunks(rows):
-            # As if the rows came one by one. One that is ahead of the clock ends no wait early.
-            nows = np.maximum.accumulate(np.maximum(np.minimum(some.times, clock), draft.now))
+            nows = self._nows(some.times)
             if draft.now == -math.inf:
                 self.advance(float(nows[0]))
-            met = self.predictions.meet(some, nows, self.ttl, self.labels, self.finished)
-            self._match(*met)
+            self._meet_predictions(some, nows)
             self.advance(float(nows[-1]))
 
     def label(self, rows: Entries, skipped: int) -> None:
@@ -82,10 +127,7 @@ class Pairing:
         if draft.on_wall_clock:
             self.advance(steady_clock())
         for some in _in_chunks(rows._replace(times=np.full(len(rows.ids), draft.now))):
-            labels, predictions, repeats = self.labels.meet(
-                some, some.times, self.ttl, self.predictions, self.finished
-            )
-            self._match(predictions, labels, repeats)
+            self._meet_labels(some)
 
     def _match(self, predictions: Entries | None, labels: Entries | None, repeats: int) -> None:
         counters = self._draft.counters

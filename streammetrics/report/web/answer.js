@@ -170,8 +170,13 @@ function tile(key, models) {
 }
 
 function tiles() {
-  const keys = [...new Set(data.models.flatMap(leading))];
-  const having = (key) => data.models.filter((model) => leading(model).includes(key));
+  // Live models may cover different times, and the heading is that of the chosen one.
+  const timeOf = ({ span, half_life: halfLife }) => String([span, halfLife]);
+  const models = data.models.filter(
+    (each) => !data.feeds || timeOf(each) === timeOf(currentModel()),
+  );
+  const keys = [...new Set(models.flatMap(leading))];
+  const having = (key) => models.filter((model) => leading(model).includes(key));
   return (
     keys.length > 0 &&
     h(

@@ -33,7 +33,32 @@ function writerWarning({ name, writers: { active, silent, age } }) {
   );
 }
 
-function hint({ name, folder, problems }) {
+const BEHIND = 1e7; // Bytes.
+
+function logWarning({ log }) {
+  const share = log && format.percent(log.read / (log.read + log.unread));
+  return (
+    (log?.catching_up || log?.unread > BEHIND) &&
+    warning(
+      "Catching up.",
+      `${format.counted(log.lines, "line")} read`,
+      log.unread > 0 && `, which is ${share} of the log`,
+      log.catching_up ? ". The figures come once all is read." : ". The figures lack the rest.",
+    )
+  );
+}
+
+function logFacts({ name, log }) {
+  const listed = log && [
+    log.since !== null && `Rows since ${format.moment(Math.floor(log.since))} UTC`,
+    format.counted(log.lines, "line"),
+    format.counted(log.bad_lines, "bad line"),
+    log.pending !== null && `${format.counted(log.pending, "prediction")} without a label yet`,
+  ];
+  return log && h("p.quiet.log", null, prefix(name), listed.filter(Boolean).join(" · "));
+}
+
+function hint({ name, folder, exists, problems }) {
   const code = [
     "import streammetrics as sm",
     "",
@@ -44,12 +69,20 @@ function hint({ name, folder, problems }) {
   return h(
     "div.card.hint",
     null,
-    h("h2", null, prefix(name), folder ? "No snapshots yet" : "No rows yet"),
+    h(
+      "h2",
+      null,
+      prefix(name),
+      !exists ? "No such folder" : folder ? "No snapshots yet" : "No rows yet",
+    ),
     folder &&
       h(
         "p",
         null,
-        `Nothing ${problems.length ? "readable" : "has been written"} in ${folder}. In each process of the service:`,
+        exists
+          ? `Nothing ${problems.length ? "readable" : "has been written"} in ${folder}.`
+          : `${folder} does not exist. Check its spelling; a writer makes it as it starts.`,
+        " In each process of the service:",
       ),
     folder && h("pre", null, code.join("\n")),
     h("p.quiet", null, "This page fills in by itself when rows arrive."),
@@ -83,7 +116,10 @@ function rowWarning(model) {
   );
 }
 
-function item(model, { segment, what, since, text }) {
+function item({ model: whose, segment, what, since, text }) {
+  const model = data.models.find(({ name }) => name === whose);
+  const badge = h("span.badge.worse", null, what);
+  if (!model) return h("li", null, badge, h("span", null, text));
   const onclick = () => {
     change({ model: model.name });
     showHistory({ key: segment });
@@ -98,21 +134,51 @@ function item(model, { segment, what, since, text }) {
   return h(
     "li",
     null,
-    h("span.badge.worse", null, what),
+    badge,
     h("span", null, h("b", null, prefix(model.name), name, ":"), " ", text),
     h("span.quiet", null, when, model.drifts && h("button.link", { onclick }, "History")),
   );
 }
 
-export function attention() {
+/** What is amiss with a model's writers or rows, apart from what the model does. */
+export const troublesOf = (feed) => {
+  const model = data.models.find(({ name }) => name === feed.name);
+  return !model || writerWarning(feed) || rowWarning(model) || feed.problems.length > 0;
+};
+
+/** Whether there were enough rows to test all that a model has. */
+export function isChecked({ kind, status: { window, latest, fall, notes } }) {
+  const drift = [window, latest].some((each) => format.known(each?.drift?.psi));
+  return (kind === "scores" ? drift : Boolean(fall)) && !notes.length;
+}
+
+function calm() {
+  const { models, feeds, met } = data;
+  if (models.length < feeds.length || !models.every(isChecked))
+    return h("p.quiet", { id: "unchecked" }, "Nothing is found, but not all could be checked.");
+  return h(
+    "p.notice.better",
+    null,
+    h("b", null, "Nothing needs attention."),
+    models.some(({ kind }) => kind === "scores")
+      ? " No change is both large and significant. Without labels, quality is not known."
+      : " No fall or drift is both large and significant.",
+    met.length > 0 && ` Met: ${met.join(", ")}.`,
+  );
+}
+
+/** Data that is not `fresh` is never green. */
+export function attention(fresh) {
   const { models, feeds, now, read_at: readAt } = data;
-  const items = models.flatMap((model) => model.status.attention.map((each) => item(model, each)));
+  const items = data.attention.slice(0, MOST_ITEMS).map(item);
+  const more = data.attention.length - items.length;
   const warnings = [
     now - readAt > OLD_READING &&
       warning(
         "The server is behind.",
         `It last read its data ${format.duration(now - readAt)} ago.`,
       ),
+    logWarning(feeds[0]),
     ...feeds.map(writerWarning),
     ...models.map(rowWarning),
     ...feeds.flatMap(({ name, problems }) => [
@@ -123,29 +189,21 @@ export function attention() {
         warning(`${prefix(name)}Left out:`, `${problems.length - MOST_NAMES} more.`),
     ]),
   ].filter(Boolean);
-  const judged = models.some(({ status }) => status.window.drift || status.latest?.drift);
+  const isEmpty = ({ name, log }) => !log?.catching_up && !models.some((m) => m.name === name);
   return h(
     "div",
     { id: "attention" },
     h("div.warnings", { role: "status" }, warnings),
-    feeds.filter(({ name }) => !models.some((model) => model.name === name)).map(hint),
+    feeds.filter(isEmpty).map(hint),
     items.length > 0 &&
       h(
         "div.card.trouble",
         null,
         h("h2", null, "Needs attention"),
-        h("ul", null, items.slice(0, MOST_ITEMS)),
-        items.length > MOST_ITEMS &&
-          h("p.quiet", null, `And ${items.length - MOST_ITEMS} more: see the table of segments.`),
+        h("ul", null, items),
+        more > 0 && h("p.quiet", null, `And ${format.count(more)} more: see the tables.`),
       ),
-    !items.length &&
-      !warnings.length &&
-      judged &&
-      h(
-        "p.notice.better",
-        null,
-        h("b", null, "Nothing needs attention."),
-        " No fall or drift is both large and significant.",
-      ),
+    !items.length && !warnings.length && fresh && models.length > 0 && calm(),
+    feeds.map(logFacts),
   );
 }

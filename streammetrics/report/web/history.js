@@ -5,7 +5,7 @@ import { choice, h, section } from "dom";
 import { figure, follows, leading, smallAmong, text } from "figures";
 import * as format from "format";
 import { legend } from "marks";
-import { periodTable } from "slices";
+import { hasHistories, periodTable } from "slices";
 import {
   change,
   chosen,
@@ -190,7 +190,7 @@ function driftChart(model, segment, whose, frame) {
   );
 }
 
-const segmentsOf = (model) => (model.histories.size ? model.segments : []);
+const segmentsOf = (model) => (hasHistories(model) ? model.segments : []);
 const chosenSegment = (model) => segmentsOf(model).find(({ key }) => key === view.segment);
 
 export function periodSection({ newestFirst = false } = {}) {
@@ -264,6 +264,10 @@ export function historySection() {
         "p.quiet",
         null,
         joined,
+        segment !== null &&
+          !model.histories.has(segment) &&
+          data.feeds &&
+          "Its steps come with the next update. ",
         `Times are in ${format.zone}.`,
         rows.some(smallAmong(rows)) && " Periods with few rows set no axis.",
         key && model.sample && " A band is the 95% interval.",

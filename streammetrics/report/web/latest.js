@@ -14,21 +14,24 @@ const lengthOf = ([from, to]) => format.duration(to - from).replace(/^1 /, "");
 
 const windowOf = ([from, to]) => `Window of ${format.duration(to - from)}`;
 
-function latestFigure(slice, key) {
+export function latestFigure(slice, key) {
   const { metrics = {}, readouts } = slice?.latest ?? {};
   const intervals = { roc_auc: [metrics.roc_auc_score_low, metrics.roc_auc_score_high] };
   return fixed({ ...metrics, ...readouts, intervals }, key);
 }
 
 export function windowHeading(model) {
-  if (model.span) return h("h2", null, windowOf(model.span), covered(model));
+  const ended =
+    model.stopped_at && `, which ended ${format.duration(data.now - model.stopped_at)} ago`;
+  const whose = several() && `: ${model.name}`;
+  if (model.span) return h("h2", null, windowOf(model.span), ended, whose, covered(model));
   const halved =
     model.half_life && `A row's weight halves every ${format.duration(model.half_life)}`;
-  return h("h2", null, "All rows so far", h("span.quiet.covered", null, halved));
+  return h("h2", null, "All rows so far", whose, h("span.quiet.covered", null, halved));
 }
 
 /** A PSI that is large but not significant. */
-const isChance = (drift) => drift?.psi > data.large_psi && !drift.drifted;
+const isChance = (drift) => drift?.psi > data.large_psi && drift.verdict !== "drifted";
 
 function driftTile(title, drift) {
   return (

@@ -9,6 +9,7 @@ import { h } from "dom";
 import * as format from "format";
 import { historySection, periodSection } from "history";
 import { distributionSection, latestTiles, liveSegments, windowHeading } from "latest";
+import { overview } from "overview";
 import { desk, start } from "page";
 import { change, currentModel, data, load, view } from "state";
 
@@ -16,7 +17,15 @@ const EVERY = Number(document.getElementById("page").dataset.refresh);
 // In seconds. A slow answer gets a warning, but asking again would only add to the load.
 const [SLOW, PATIENCE] = [30, 300];
 const SOONEST_RETRY = Math.min(EVERY, 5);
-const feed = { paused: false, failure: null, fetching: false, pressed: false, timer: 0, sent: "" };
+const feed = {
+  paused: false,
+  failure: null,
+  fetching: false,
+  pressed: false,
+  timer: 0,
+  sent: "",
+  at: 0,
+};
 
 /** The next data must have exact counts at the chosen thresholds, or they would move. */
 function query() {
@@ -50,6 +59,7 @@ function accept(fresh) {
     Object.assign(fresh, { figures: data.figures, titles: { ...data.titles, ...fresh.titles } });
   }
   load(fresh);
+  feed.at = Date.now();
 }
 
 async function poll() {
@@ -94,6 +104,7 @@ function bar() {
     [feed.paused, "Paused"],
     [feed.failure, "Not updating"],
     [!data, "Loading"],
+    [data?.feeds.some(({ log }) => log?.catching_up), "Catching up"],
     [stopped, "Waiting"],
   ];
   const state = states.find(([holds]) => holds)?.[1] ?? "Live";
@@ -105,11 +116,7 @@ function bar() {
   return h(
     "div.bar",
     null,
-    h(
-      "span.badge",
-      { id: "state", class: { Live: "better", "Not updating": "worse" }[state] },
-      state,
-    ),
+    h("span.badge", { id: "state", class: feed.failure && !feed.paused && "worse" }, state),
     h("span.quiet", { id: "updated" }, listed.filter(Boolean).join(" · ")),
     h("button", { id: "pause", onclick: togglePause }, feed.paused ? "Resume" : "Pause"),
   );
@@ -143,6 +150,8 @@ function body() {
 start(() => {
   // Soon after a choice, the next data brings exact counts for it, or all of a segment's periods.
   if (feed.sent !== query() && !feed.failure) pollIn(1);
+  // A hidden tab, or a machine that slept, has not asked for a while.
+  const fresh = !feed.failure && !feed.paused && Date.now() - feed.at < 1000 * (EVERY + SLOW);
   return [
     bar(),
     h(
@@ -151,12 +160,16 @@ start(() => {
       feed.failure &&
         warning(feed.failure, data && "Below is the last good data. ", "The page keeps trying."),
     ),
-    data && attention(),
+    data && overview(fresh),
+    data && attention(fresh),
     data && body(),
   ].flat();
 });
 addEventListener("pointerdown", ({ target }) => (feed.pressed = target.id === "slider"));
 for (const event of ["pointerup", "pointercancel"])
   addEventListener(event, () => (feed.pressed = false));
-document.addEventListener("visibilitychange", poll);
+document.addEventListener("visibilitychange", () => {
+  change();
+  poll();
+});
 poll();

@@ -115,6 +115,10 @@ function note(model, rows) {
     .join(" ");
 }
 
+/** A live page asks for a segment's steps once it is chosen. */
+export const hasHistories = (model) =>
+  model.histories.size > 0 || Boolean(data.feeds && model.segments && model.periods);
+
 export function showHistory({ key }) {
   change({ segment: key });
   document.getElementById("history")?.scrollIntoView({ behavior: "smooth" });
@@ -126,7 +130,7 @@ export function segmentSection({ more = [], lead, sort, brief } = {}) {
   if (!model.segments?.length) return null;
   const name = nameColumn(
     "Segment",
-    model.histories.size > 0 && showHistory,
+    hasHistories(model) && showHistory,
     (row) => row.key === view.segment,
   );
   const columns = [name, ...more, ...columnsOf(model, "segments", brief)];

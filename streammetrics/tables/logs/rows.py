@@ -1,8 +1,10 @@
 """Which lines of a log are predictions, which are labels, and which are bad."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -59,14 +61,12 @@ class LogRows:
         self._details = [*plan.scores, *self.by, *filter(None, (plan.weight, plan.time))]
         self.lines = self.bad_lines = 0
         self.faults: deque[str] = deque(maxlen=_FAULTS_KEPT)
+        self.last_time = math.nan  # In the latest block, as it was written.
+        self._faults: dict[int, str] = {}  # Of the block at hand, by row.
 
-    @property
-    def wanted(self) -> Wanted:
-        names = [*self._ids, *self._plan.label, *self._details]
-        return self._plan.wanted(names)._replace(flags=())
-
-    def rows(self, block: Block) -> Rows:
-        self.faults.extend(block.unreadable.values())
+    def rows(self, block: Block, name: str = "") -> Rows:
+        """`name` is that of the block's file, if there are several."""
+        self._faults, self.last_time = dict(block.unreadable), math.nan
         bad, plan = np.zeros(block.length, bool), self._plan
         found = Rows(None, np.full(block.length, UNKNOWN), None)
         if block.length:
@@ -90,12 +90,14 @@ class LogRows:
                 )
         self.bad_lines += len(block.unreadable) + int(np.count_nonzero(bad))
         self.lines += len(block.unreadable) + block.length
+        latest = sorted(self._faults)[-_FAULTS_KEPT:]
+        self.faults.extend(f"{name}{', ' * bool(name)}{self._faults[row]}" for row in latest)
         return found
 
     def _refuse(self, block: Block, bad: Bools, which: Bools, problem: str) -> None:
-        if which.any():
-            self.faults.append(f"row {block.row_number(int(which.argmax()))} {problem}")
-            bad |= which
+        for row in map(block.row_number, np.flatnonzero(which)[-_FAULTS_KEPT:].tolist()):
+            self._faults[row] = f"row {row} {problem}"
+        bad |= which
 
     def _predictions(self, block: Block, scored: Bools, bad: Bools) -> Predictions | None:
         if self._good < _LINES_TO_TRUST and scored.any():
@@ -109,6 +111,7 @@ class LogRows:
             return None
         now, ahead = time.time(), np.zeros(len(bad), bool)
         times = np.broadcast_to(fields.get("time", now), len(lines))
+        self.last_time = float(times[-1])
         ahead[lines] = times > now + self._tolerance
         self._refuse(block, bad, ahead & ~bad, "has a time that is ahead of the clock")
         invalid = ahead[lines] | fields.get("bad", False)
@@ -132,13 +135,26 @@ class LogRows:
             except ValueError as error:
                 alone = attempts and isinstance(error, AmbiguousRowError)
                 lost = cast(AmbiguousRowError, error).index if alone else slice(None)
+                self._faults[block.row_number(int(np.max(lines[lost])))] = str(error)
                 bad[lines[lost]], lines, attempts = True, np.delete(lines, lost), attempts - 1
-                self.faults.append(str(error))
             else:
                 bad[lines] |= fields.get("bad", False)
-                self.faults.extend(faults.values())
+                self._faults |= faults
+                self._explain(block, lines[fields["bad"]] if faults else lines[:0], names)
                 return lines, fields
         return lines, {}
+
+    def _explain(self, block: Block, bad_lines: Ints, names: Sequence[str]) -> None:
+        """The parser names the first bad line alone, and a monitor wants the latest."""
+        for line in bad_lines[1:][-_FAULTS_KEPT:, None]:
+            with suppress(ValueError):
+                self._faults |= self.parser.parse(_part(block, line, names), self._notation)[1]
+
+
+def wanted_of(plan: Plan) -> Wanted:
+    details = filter(None, (plan.weight, plan.time))
+    names = [*(name for name, _ in plan.ids), *plan.label, *plan.scores, *plan.by, *details]
+    return plan.wanted(names)._replace(flags=())
 
 
 def _part(block: Block, lines: Ints, names: Sequence[str]) -> Block:

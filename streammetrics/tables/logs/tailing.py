@@ -1,155 +1,216 @@
-"""The whole lines of a file that grows, is rotated and is truncated, or of a pipe."""
+"""The whole lines of files that grow, and are rotated, truncated and copied.
 
-import codecs
+A log is known by its bytes, and not by its name or its inode. So each line comes once.
+"""
+
+import dataclasses
+import glob
 import os
-import queue
-import threading
+import re
+import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import IO, NamedTuple
+from typing import IO
 
 from streammetrics.tables.formats.paths import STDIN, File
+from streammetrics.tables.logs.opening import opened
+from streammetrics.tables.logs.pieces import CHUNK_BYTES, PAUSE, Lines, Piece
+from streammetrics.tables.logs.piping import Pipe
 
-_CHUNK_BYTES = 1 << 21
-_PAUSE = 0.1
-_LONGEST_LINE = 1 << 24
-_REMEMBERED_BYTES = 4096
+_HEAD_BYTES, _LAST_BYTES = 1 << 14, 1 << 12
 # A writer goes on with a rotated file until it is told to reopen its log.
-_ROTATED_SECONDS = 60.0
+_QUIET_SECONDS = 60.0
+_MOST_ENDED = 64
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
+_IDLE_SHARE, _LONGEST_PAUSE = 0.005, 2.0  # Of the time, for looking at very many files.
 
 
-class Piece(NamedTuple):
-    """Whole lines. `part` numbers the files, and the lives of one between its truncations."""
-
-    part: int
-    text: str
+def _bytes_at(handle: IO[bytes], start: int, length: int) -> bytes:
+    handle.seek(start)
+    return handle.read(length)
 
 
-class _Lines:
-    """Holds back a line until it ends."""
+@dataclasses.dataclass(eq=False)
+class _Log:
+    """One sequence of lines, of which several files may hold the start."""
 
-    def __init__(self, part: int, codec: str) -> None:
-        self._part, self._rest = part, ""
-        self._decoder = codecs.getincrementaldecoder(codec)("replace")
+    lines: Lines
+    head: bytes
+    position: int = 0
+    last: bytes = b""  # Before the position.
+    held_at: float = 0.0  # When a file last held it.
 
-    def more(self, data: bytes) -> Iterator[Piece]:
-        # A writer that does not append leaves a hole of zeros in a truncated file.
-        text = self._rest + self._decoder.decode(data).replace("\0", "")
-        whole, line_break, self._rest = text.rpartition("\n")
-        self._rest = self._rest[:_LONGEST_LINE]
-        if line_break:
-            yield Piece(self._part, whole + line_break)
+    def is_in(self, handle: IO[bytes], head: bytes, size: int) -> bool:
+        shared, start = min(len(head), len(self.head)), self.position - len(self.last)
+        return head[:shared] == self.head[:shared] and (
+            size < self.position or _bytes_at(handle, start, len(self.last)) == self.last
+        )
 
-    def last(self) -> Iterator[Piece]:
-        if rest := self._rest + self._decoder.decode(b"", final=True):
-            yield Piece(self._part, rest + "\n")
+    def read(self, handle: IO[bytes]) -> bytes:
+        """The next bytes, or none if the file is no longer this log."""
+        data = _bytes_at(handle, self.position - len(self.last), len(self.last) + CHUNK_BYTES)
+        if not data.startswith(self.last):
+            return b""
+        new, self.last = data[len(self.last) :], data[-_LAST_BYTES:]
+        self.position += len(new)
+        return new
 
 
-class _Opened:
-    def __init__(self, file: IO[bytes], lines: _Lines) -> None:
-        self.file, self.lines, self.active_at = file, lines, time.monotonic()
-        self._position, self._last_bytes = 0, b""
+@dataclasses.dataclass(eq=False)
+class _File:
+    path: str
+    status: os.stat_result
+    listed_at: float
+    handle: IO[bytes] | None = None
+    log: _Log | None = None
+    changed: bool = True
 
-    def goes_on_in(self, file: IO[bytes]) -> bool:
-        """Whether a file has what was read last, in its place. Size alone misses a quick refill."""
-        file.seek(self._position - len(self._last_bytes))
-        return file.read(len(self._last_bytes)) == self._last_bytes
+    def open(self) -> IO[bytes]:
+        self.handle = self.handle or opened(self.path)
+        return self.handle
 
-    def read(self) -> list[Piece] | None:
-        """None if there are no new bytes."""
-        self.file.seek(self._position)
-        if not (data := self.file.read(_CHUNK_BYTES)):
-            return None
-        self._position, self.active_at = self._position + len(data), time.monotonic()
-        self._last_bytes = (self._last_bytes + data[-_REMEMBERED_BYTES:])[-_REMEMBERED_BYTES:]
-        return list(self.lines.more(data))
-
-    def is_continued_by(self, file: IO[bytes]) -> bool:
-        """Whether that is a longer copy of this file. A first line alone may be a header."""
-        read_out = os.fstat(self.file.fileno()).st_size == self._position
-        return read_out and b"\n" in self._last_bytes[:-1] and self.goes_on_in(file)
+    def close(self) -> None:
+        if self.handle:
+            self.handle.close()
+        self.handle = None
 
 
 class Tail:
-    """`trouble` says why nothing can be read at present, if so."""
+    """`troubles` says what cannot be read at present, and `losses` what may never be, and when."""
 
-    def __init__(self, path: str, codec: str) -> None:
-        self._path, self._codec, self._parts = path, codec, 0
-        self.trouble: str | None = None
+    def __init__(self, patterns: Sequence[str], codec: str) -> None:
+        self._patterns, self._codec, self._parts = list(patterns), codec, 0
+        self._files: dict[tuple[int, int], _File] = {}
+        self._logs: list[_Log] = []
+        self._looked_at = time.time()
+        self.troubles: list[str] = []
+        self.losses: dict[str, float] = {}
+        self.read = self.unread = 0  # Bytes.
 
     def pieces(self) -> Iterator[Piece | None]:
-        """Yield without end, and None after each pause in which nothing came."""
-        while not (self._path == STDIN or os.path.exists(self._path)):
-            self.trouble = f"{self._path} does not exist yet"
-            yield self._pause()
-        self.trouble = None
-        return (yield from self._of_file() if File(self._path).is_regular else self._of_pipe())
+        """Yield without end, and None each time that all is read which was there."""
+        while not self._is_a_pipe():
+            began, before = time.monotonic(), self.read
+            self._look()
+            pause = min(max(PAUSE, (time.monotonic() - began) / _IDLE_SHARE), _LONGEST_PAUSE)
+            yield from self._new_lines()
+            yield from self._let_go()
+            yield None
+            time.sleep(pause * (self.read - before < CHUNK_BYTES))
+        pipe, self.troubles = Pipe(self._patterns[0], self._codec), []
+        yield None
+        for piece in pipe.pieces():
+            self.troubles = ["standard input has ended"] * pipe.ended
+            yield piece
 
-    def _pause(self) -> Piece | None:
-        time.sleep(_PAUSE)
-        return None
+    def _is_a_pipe(self) -> bool:
+        path, *others = self._patterns
+        return not others and (
+            path == STDIN or (os.path.exists(path) and not File(path).is_regular)
+        )
 
-    def _lines(self) -> _Lines:
-        self._parts += 1
-        return _Lines(self._parts, self._codec)
+    def _listed(self, troubles: list[str]) -> Iterator[tuple[str, os.stat_result]]:
+        for pattern in self._patterns:
+            paths = [pattern] if os.path.exists(pattern) else glob.glob(pattern)
+            if not paths:
+                troubles.append(f"{pattern} does not exist{' yet' * (not self._parts)}")
+            for path in (path for path in paths if not path.endswith(_COMPRESSED)):
+                with suppress(FileNotFoundError):  # It has just been rotated.
+                    if stat.S_ISREG((status := os.stat(path)).st_mode):
+                        yield path, status
 
-    def _of_file(self) -> Iterator[Piece | None]:
-        files: list[_Opened] = []  # The current one is last.
-        while True:
-            self._look_for_a_new_file(files)
-            for place, opened in enumerate(files):
-                if not opened.goes_on_in(opened.file):
-                    yield from opened.lines.last()
-                    opened = files[place] = _Opened(opened.file, self._lines())
-                if (pieces := opened.read()) is not None:
-                    yield from pieces
-                    break  # Older files come first.
-            else:
-                while files[1:] and time.monotonic() - files[0].active_at > _ROTATED_SECONDS:
-                    yield from files[0].lines.last()
-                    files.pop(0).file.close()
-                yield self._pause()
+    def _look(self) -> None:
+        now, parts, troubles = time.time(), self._parts, list[str]()
+        for path, status in self._listed(troubles):
+            file = self._files.setdefault((status.st_dev, status.st_ino), _File(path, status, now))
+            file.changed |= (status.st_size, status.st_mtime) != (
+                file.status.st_size,
+                file.status.st_mtime,
+            )
+            file.path, file.status, file.listed_at = path, status, now
+        for file in sorted(self._files.values(), key=lambda file: file.status.st_mtime):
+            try:
+                if file.handle or (file.changed and file.listed_at == now):
+                    self._identify(file)
+            except OSError as error:
+                troubles.append(f"{file.path}: {error.strerror}")
+        if 0 < parts < self._parts:
+            self._look_for_losses(now)
+        self.troubles, self._looked_at = troubles, now
 
-    def _look_for_a_new_file(self, files: list[_Opened]) -> None:
-        try:
-            status, self.trouble = os.stat(self._path), None
-            if any(os.path.samestat(status, os.fstat(each.file.fileno())) for each in files):
-                return
-            file = open(self._path, "rb", buffering=0)  # noqa: SIM115
-        except OSError as error:
-            self.trouble = f"{self._path}: {error.strerror}"
-            return
-        if files and files[-1].is_continued_by(file):
-            files[-1].file.close()
-            files[-1].file = file
-        else:
-            for rotated in files[-1:]:
-                rotated.active_at = time.monotonic()
-            files.append(_Opened(file, self._lines()))
+    def _identify(self, file: _File) -> None:
+        file.status = os.fstat((handle := file.open()).fileno())
+        head, size, file.changed = _bytes_at(handle, 0, _HEAD_BYTES), file.status.st_size, False
+        if not (head and file.log and file.log.is_in(handle, head, size)):
+            file.log = self._log_in(handle, head, size)
+        if head and file.log is None:
+            self._parts += 1
+            self._logs.append(_Log(Lines(self._parts, self._codec), head))
+            file.log = self._logs[-1]
+        if file.log and len(head) > len(file.log.head):
+            file.log.head = head
+        self._rest(file)
 
-    def _of_pipe(self) -> Iterator[Piece | None]:
-        chunks: queue.Queue[bytes] = queue.Queue(64)
-        threading.Thread(target=self._drain, args=[chunks], daemon=True).start()
-        lines = self._lines()
-        while True:
-            held: list[bytes] = []
-            deadline = time.monotonic() + _PAUSE
-            with suppress(queue.Empty):  # A pipe gives little at a time, and each piece has a cost.
-                while sum(map(len, held)) < _CHUNK_BYTES and b"" not in held[-1:]:
-                    held.append(chunks.get(timeout=max(deadline - time.monotonic(), 0)))
-            yield from lines.more(b"".join(held)) if held else [None]
-            if b"" in held[-1:]:
-                yield from lines.last()
-                lines = self._lines()
-                self.trouble = "standard input has ended" if self._path == STDIN else None
+    def _log_in(self, handle: IO[bytes], head: bytes, size: int) -> _Log | None:
+        known = [log for log in self._logs if head and log.is_in(handle, head, size)]
+        return max(known, key=lambda log: len(log.head), default=None)
 
-    def _drain(self, chunks: "queue.Queue[bytes]") -> None:
-        """An empty chunk marks a writer's end. A named pipe may get another writer."""
-        while True:
-            with File(self._path).open() as pipe:
-                while chunk := os.read(pipe.fileno(), _CHUNK_BYTES // 4):
-                    chunks.put(chunk)
-            chunks.put(b"")
-            if self._path == STDIN:
-                return
+    def _rest(self, file: _File) -> None:
+        """A pattern may match more old files than a process can have open."""
+        old = time.time() - file.status.st_mtime > _QUIET_SECONDS
+        if old and file.path not in self._patterns and os.path.exists(file.path):
+            file.close()
+
+    def _look_for_losses(self, now: float) -> None:
+        """After a rotation, whether a file that no pattern matches has lines that were not read."""
+        for path in {file.path for file in self._files.values()}:
+            stem, ending = os.path.splitext(path)
+            start, end, number = re.escape(stem), re.escape(ending), r"[._-][\d._-]+"
+            rotated = f"{start}({number}{end}|{end}{number})"
+            for other in filter(re.compile(rotated).fullmatch, glob.glob(f"{glob.escape(stem)}*")):
+                with suppress(OSError), opened(other) as handle:
+                    status, head = os.fstat(handle.fileno()), handle.read(_HEAD_BYTES)
+                    new = (status.st_dev, status.st_ino) not in self._files
+                    log = self._log_in(handle, head, status.st_size)
+                    unread = status.st_size > (log.position if log else 0)
+                    if new and unread and status.st_mtime > self._looked_at - 1:
+                        advice = f"follow '{stem}*' to read rotated files too"
+                        self.losses[f"lines may be lost, since {other} was not read; {advice}"] = (
+                            now
+                        )
+
+    def _new_lines(self) -> Iterator[Piece]:
+        by_size = sorted(self._files.values(), key=lambda file: file.status.st_size)
+        longest = {file.log: file for file in by_size}
+        behind = [
+            (log, longest[log])
+            for log in self._logs
+            if log in longest and longest[log].status.st_size > log.position
+        ]
+        self.unread = sum(file.status.st_size - log.position for log, file in behind)
+        for log, file in behind:
+            several = len(self._patterns) > 1 or file.path not in self._patterns
+            with suppress(FileNotFoundError):  # The next look finds it under its new name.
+                while log.position < file.status.st_size and (data := log.read(file.open())):
+                    at = file.status.st_mtime if log.position == file.status.st_size else None
+                    for piece in log.lines.more(data):
+                        yield Piece(*piece[:2], file.path * several, at, len(behind) == 1)
+                    self.read, self.unread = self.read + len(data), max(self.unread - len(data), 0)
+            self._rest(file)
+        self.unread = 0
+
+    def _let_go(self) -> Iterator[Piece]:
+        now = time.time()
+        for identity, file in list(self._files.items()):
+            if file.log:
+                file.log.held_at = now
+            gone = file.listed_at < self._looked_at
+            quiet = now - max(file.listed_at, file.status.st_mtime) > _QUIET_SECONDS
+            if gone and (quiet or not file.handle):
+                self._files.pop(identity).close()
+        ended = [log for log in self._logs if now - log.held_at > _QUIET_SECONDS]
+        for log in ended:
+            yield from log.lines.last()
+        for log in ended[:-_MOST_ENDED]:
+            self._logs.remove(log)
