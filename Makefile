@@ -63,3 +63,4 @@ accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.accuracy
 	$(BIN)/python -m benchmarks.intervals
 	$(BIN)/python -m benchmarks.slices
+	$(BIN)/python -m benchmarks.detector

@@ -8,9 +8,9 @@ import pytest
 from selenium.webdriver import Keys
 
 import streammetrics as sm
-from streammetrics.report import live, write_report
-from streammetrics.snapshots.fleet import Fleet
+from streammetrics.report import write_report
 from tests.browser import DESKTOP, Reader, launch
+from tests.servers import serving
 
 # From the start of loading until the page is drawn, with the charts in view, and has been painted.
 READY = """
@@ -98,14 +98,18 @@ def test_a_report_of_segments_over_time(figure, tmp_path):
     )
 
 
-def test_the_live_pages_data(figure):
-    when = time.time() - np.random.default_rng(1).random(600_000) * 3500
-    fleets, times = {"": Fleet(segments(sm.Window(sm.BinaryMetrics()), 600_000, 50, time=when))}, []
-    for _ in range(3):
-        start = time.perf_counter()
-        data = live.data(fleets, {}, None, (), live.Choices())
-        times.append(time.perf_counter() - start)
-    figure(
-        "Live page of 50 segments and 60 steps, 600,000 rows: one refresh",
-        f"{min(times):.2f} s on the server, {len(data) / 1e6:.1f} MB before compression",
-    )
+@pytest.mark.parametrize("count", [50, 300])
+def test_opening_the_live_page(figure, tmp_path, count):
+    when, times = time.time() - np.random.default_rng(1).random(600_000) * 3500, []
+    live = segments(sm.Window(sm.BinaryMetrics()), 600_000, count, time=when)
+    sm.Snapshots(live, tmp_path).close()
+    with serving(tmp_path) as site, launch("chromium") as driver:
+        driver.set_window_size(*DESKTOP)
+        driver.set_script_timeout(120)
+        for _ in range(4):
+            time.sleep(6)  # So that each opening finds a new reading, with no data made yet.
+            driver.get("about:blank")
+            driver.get(site)
+            times.append(driver.execute_async_script(READY) / 1000)
+    name = f"Live page of {count} segments and 60 steps, 600,000 rows: opens in Chromium"
+    figure(name, f"{median(times[1:]):.2f} s")

@@ -9,7 +9,6 @@ import pytest
 
 import streammetrics as sm
 from streammetrics.integrations.prometheus import MetricsCollector
-from streammetrics.snapshots.fleet import Fleet
 from tests.prometheus import false_alarms
 from tests.support import draw
 from tests.traffic import START, Model, Service
@@ -77,19 +76,16 @@ def test_the_memory_of_a_join(figure, ids):
 
 
 def test_a_join_of_single_rows(figure):
-    for _ in range(2):
-        join, start = (
-            sm.LabelJoin(TARGETS["20 segments of windows"](), ttl=600),
-            time.perf_counter(),
-        )
-        for row in range(5000):
-            join.predict(f"id{row}", 0.5, key="de")
-        for row in range(5000):
-            join.label(f"id{row}", row % 2)
-    figure(
-        "LabelJoin, a row at a time: predict and label",
-        f"{(time.perf_counter() - start) / 5e-3:.0f} µs",
-    )
+    times, keys = [], [f"c{row % 20}" for row in range(50_000)]
+    for _ in range(3):
+        join = sm.LabelJoin(TARGETS["20 segments of windows"](), ttl=600)
+        start = time.perf_counter()
+        for row, key in enumerate(keys):
+            join.predict(f"id{row}", row / len(keys), key=key)
+            join.label(f"id{row - 100}", row % 2)
+        assert join.target.count == len(keys) - 100
+        times.append((time.perf_counter() - start) / len(keys))
+    figure("LabelJoin, a row at a time: predict and label", f"{min(times) * 1e6:.1f} µs")
 
 
 @pytest.mark.parametrize("segments", [50, 300])
@@ -98,9 +94,9 @@ def test_working_out_the_series(figure, segments):
         np.random.default_rng(0),
         Model(50 * segments, 0.1, segments=tuple(map(str, range(segments)))),
     )
-    service = Service(rng).run(model, 60)
-    fleet = Fleet(service.rows, service.scores, read_at=service.now)
-    collector = MetricsCollector(fleet, reference=model.reference(rng, 2000 * segments))
+    service = Service(rng, start=time.time() - 3600).run(model, 60)
+    reference = model.reference(rng, 2000 * segments)
+    collector = MetricsCollector(service.rows, scores=service.scores, reference=reference)
     for _ in range(2):
         start = time.perf_counter()
         count = sum(len(family.samples) for family in collector.collect())

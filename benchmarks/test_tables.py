@@ -238,7 +238,7 @@ def test_follow(figure, tmp_path, form):
         *["--id", "id"] * ("late" in form),
     ]
     with running(*command, stderr=subprocess.DEVNULL, **one_core) as server:
-        eventually(lambda: get(f"http://127.0.0.1:{port}/metrics"))
+        eventually(lambda: "streammetrics_rows " in get(f"http://127.0.0.1:{port}/metrics"))
         add(0, 500_000, pause=1)
         for first in (500_000, 3_500_000):
             rate, _ = add(first, 3_000_000, pause=4)

@@ -31,7 +31,7 @@ def hostile_classes():
 
 
 @pytest.mark.filterwarnings(
-    "error", "ignore:.* deprecated - use"
+    "error", "ignore:.* deprecated.* use"
 )  # Old Matplotlib's, by pyparsing.
 @pytest.mark.parametrize("plot", [plot for plot in PLOTS if plot is not report.plot_risk_coverage])
 def test_every_plot_copes_with_odd_models(plot):

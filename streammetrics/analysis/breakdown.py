@@ -3,13 +3,13 @@
 import dataclasses
 import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Self, cast
 
 import numpy as np
 
 from streammetrics.accumulators.base import Accumulator, quiet, tally_of
-from streammetrics.accumulators.mergeable import Mergeable, like, settings_of
+from streammetrics.accumulators.mergeable import Mergeable, like, settings_of, state_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.inputs.tasks import Task
 from streammetrics.monitor.join.label_join import LabelJoin
@@ -17,6 +17,8 @@ from streammetrics.monitor.timed import Timed
 from streammetrics.monitor.window import Window
 from streammetrics.readouts.weights import counts_rows
 from streammetrics.runtime.caching import cached
+from streammetrics.stores.segmented import Segmented
+from streammetrics.stores.steps import Steps
 from streammetrics.stores.tally import Tally
 from streammetrics.tables import crosstab
 from streammetrics.tables.bands import in_order
@@ -26,6 +28,7 @@ from streammetrics.tables.periods import Period
 from streammetrics.tables.predicted import as_labels_spell
 
 Reportable = Mergeable | LabelJoin[Mergeable]
+_Add = Callable[[list[Tally]], Tally]
 
 
 class Part:
@@ -88,13 +91,28 @@ class Breakdown:
     slices: dict[tuple[str, Cut], Crosstab] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, source: "Reportable | Breakdown", live: bool = False) -> "Breakdown":
-        """Windows and decays are as of the clock if `live`, and else as of their newest row."""
-        return source if isinstance(source, Breakdown) else cls._of_state(source, live, None)
+    def of(
+        cls, source: "Reportable | Breakdown", live: bool = False, add: _Add | None = None
+    ) -> "Breakdown":
+        """Windows and decays are as of the clock if `live`, and else as of their newest row.
+
+        `add` makes one of the segments' tallies of a step.
+        """
+        return source if isinstance(source, Breakdown) else cls._of_state(source, live, None, add)
 
     @classmethod
-    def _of_state(cls, source: Reportable, live: bool, whole: Mergeable | None) -> Self:
+    def _of_state(
+        cls, source: Reportable, live: bool, whole: Mergeable | None, add: _Add | None = None
+    ) -> Self:
         state = counted_in(source).copy()
+        if (
+            add
+            and isinstance(held := state_of(state), Segmented)
+            and isinstance(held.overflow, Steps)
+        ):
+            whole = like(
+                None, held.overflow.merged_by(add, cast(list[Steps], [*held.by_key().values()]))
+            )
         whole = whole or (state.total() if isinstance(state, Segments) else state)
         now = whole.newest if isinstance(whole, Timed) and not live else None
         found = cls(source, Part(whole, now))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streammetrics.accumulators.base import Accumulator, tally_of
+from streammetrics.accumulators.base import Accumulator, quiet, tally_of
 from streammetrics.accumulators.mergeable import Mergeable, like, settings_of, state_of
 from streammetrics.analysis.breakdown import Part
 from streammetrics.analysis.differences import UNDECIDED
@@ -65,7 +65,7 @@ class Changes:
     ) -> None:
         self.state = state = state_of(part.source)
         self._settings, self._reference, self._peers = state.settings, reference, peers
-        self._past, self._now = past or Past(), now
+        self._part, self._past, self._now = part, past or Past(), now
         self.frame: Frame | None = None
         self.spans: Json = dict.fromkeys(SCOPES)
         self._starts: list[float] = []
@@ -91,7 +91,7 @@ class Changes:
     def _sum(self, tallies: list[Tally]) -> Tally:
         if len(tallies) == 1 and tallies[0].layout == self._settings.layout:
             return tallies[0]
-        return Tally.empty(self._settings).merged(*tallies)
+        return self._past.merges.sum(tallies, Tally.empty(self._settings))
 
     def _between(self, first: int, stop: float = math.inf) -> Accumulator:
         return like(None, self._sum([t for at, t in self._blocks.items() if first <= at < stop]))
@@ -100,7 +100,10 @@ class Changes:
     def views(self) -> dict[str, Accumulator]:
         """By scope. Only a window has latest steps."""
         latest = {"latest": self._between(self._first_latest)} if self.frame else {}
-        return {"window": self._between(0)} | latest
+        window = self._between(0)
+        if self.frame and self._part.now is None:
+            self._part.rows = quiet(window)  # The page need not add the steps up again.
+        return {"window": window} | latest
 
     @cached
     def drifts(self) -> dict[str, list[Json]]:

@@ -12,7 +12,7 @@ from streammetrics.analysis.alarms import alarm, worst_first
 from streammetrics.analysis.breakdown import Breakdown, Reportable, counted_in
 from streammetrics.analysis.changes import LATEST_SHARE
 from streammetrics.analysis.figures import Figures
-from streammetrics.analysis.past import Past
+from streammetrics.analysis.past import Merges, Past
 from streammetrics.analysis.status import status
 from streammetrics.monitor.join.label_join import LabelJoin
 from streammetrics.runtime.aliases import Json
@@ -76,6 +76,7 @@ class Monitor:
     ) -> None:
         self._reference, self._threshold, self._asked = reference, threshold, asked
         self._pasts: dict[Hashable, Past] = {}
+        self._merges = Merges()
         self._arrivals: dict[bool, _Arrivals] = {}
 
     def look(self, fleet: Fleet, earlier: Look | None = None) -> Look:
@@ -88,8 +89,9 @@ class Monitor:
         return found._replace(fleet=fleet, attention=attention)
 
     def _figures(self, fleet: Fleet) -> Look:
+        self._merges.next_look()
         rows, scores = (
-            None if each is None else Breakdown.of(each, live=True)
+            None if each is None else Breakdown.of(each, live=True, add=self._merges.sum)
             for each in (fleet.state, fleet.scores)
         )
         known = None if self._reference is None else Breakdown.of(self._reference)

@@ -73,6 +73,8 @@ def status(
     kept = {place: pasts.get(place) or Past() for place in places}
     pasts.clear()
     pasts.update(kept.items())
+    for past in kept.values():
+        past.merges.next_look()
     rows = Changes(labelled.total, now, baseline, past=kept[places[0]]) if labelled else None
     everything = Changes(traffic.total, now, baseline, past=kept[places[0]]) if traffic else rows
     assert everything is not None

@@ -1,5 +1,6 @@
 """A read-only WSGI view of live models: the page, its data, and Prometheus metrics."""
 
+import gc
 import gzip
 import logging
 import threading
@@ -20,6 +21,7 @@ from streammetrics.report import live
 _Headers = list[tuple[str, str]]
 
 _THREADS = 16
+_ALLOCATIONS_PER_COLLECTION = 20_000
 _MOST_VIEWERS = 12  # That wait for data at once. The other threads stay free for scrapes.
 
 
@@ -139,6 +141,8 @@ def _refusal(request: WSGIEnvironment, status: str, why: str) -> _Answer:
 def listen(site: Site, host: str, port: int) -> None:
     """Serve until interrupted."""
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    # A fleet's steps are a million objects, which the collector would keep going through.
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     site.start()
     try:
         waitress.serve(site, host=host, port=port, threads=_THREADS)

@@ -26,7 +26,6 @@ from streammetrics.snapshots.fleet import Fleet
 
 _ROOM = contents.Room(counts=120_000, periods=600)
 _MOST_HELD = 50
-_MOST_WATCHED = 10
 
 
 class Choices(NamedTuple):
@@ -110,8 +109,7 @@ def _model(
     results = Results({name: shown}, query, alone=True)
     found = results.found[name]
     found["notes"] = list(dict.fromkeys([*found["notes"], *judged["notes"]]))
-    troubled = dict.fromkeys(item["segment"] for item in look.attention)
-    watched = {*list(troubled)[:_MOST_WATCHED], *choices.segments}
+    watched = set(choices.segments)
     if len(traffic.segments) * len(traffic.total.periods) <= room.periods:
         watched = {*shown.segments, *traffic.segments}
     room = room._replace(periods=0)  # The page asks for any other segment once it is chosen.

@@ -1,7 +1,8 @@
 """A shard's arrays as a state, with every count checked. All its tallies are read at once."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from functools import lru_cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from streammetrics.stores.tally import Tally
 
 _MOST_WEIGHT = MAX_WEIGHT * 1e40
 _FOR_CELLS = ("cells", "slots", "amounts", "levels", "lengths", "keys")
+_shared_form = lru_cache(Form)  # The same object compares far faster than an equal one.
 _OUT_OF_RANGE = "a cell is out of range"
 
 
@@ -55,8 +57,10 @@ class _Runs(NamedTuple):
         return _Runs(self.values[np.repeat(chosen, self.lengths)], self.lengths[chosen])
 
     def packed(self) -> Iterator[bytes]:
-        whole, bounds = self.values.tobytes(), self.starts * self.values.itemsize
-        return (whole[start:stop] for start, stop in pairwise(bounds.tolist()))
+        if not (whole := self.values.tobytes()):
+            return repeat(b"")
+        bounds = (self.starts * self.values.itemsize).tolist()
+        return map(whole.__getitem__, map(slice, bounds, bounds[1:]))
 
 
 def from_shard(
@@ -122,6 +126,8 @@ def _records(runs: dict[str, _Runs], settings: Settings, layout: Layout) -> list
         model = model.blank_top() if kind >= 2 else model
         own = {name: each.of_tallies(chosen) for name, each in runs.items()}
         decoded = _decoded(own, model.settings, model.layout, weighted=kind % 2 == 1)
+        if chosen.all():
+            return list(decoded)
         found.update(zip(np.flatnonzero(chosen).tolist(), decoded, strict=True))
     for place in np.flatnonzero(flags & TOP_FOLLOWS).tolist():
         found[place].top = found.pop(place + 1)
@@ -159,7 +165,9 @@ def _decoded(
         require(possible.all(), "more is left out than there are rows")
     require(weighted or _add_up(cells, extras, rows, task), "counts do not add up")
     kinds = list(zip(levels.tolist(), flags.tolist(), strict=True))
-    forms = {kind: Form(*kind, cells.values.dtype, extras.values.dtype) for kind in set(kinds)}
+    forms = {
+        kind: _shared_form(*kind, cells.values.dtype, extras.values.dtype) for kind in set(kinds)
+    }
     counted = rows.tolist(), skipped.tolist(), unnormalized.tolist(), map(forms.get, kinds)
     return map(Record, *counted, cells.packed(), extras.packed(), squares.packed())
 

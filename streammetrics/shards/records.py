@@ -7,6 +7,7 @@ as any does, which only notes what belongs together, and `Sums` then builds each
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,6 +21,8 @@ from streammetrics.stores.cells import Cells, gathered, narrowed, wide
 from streammetrics.stores.state import State
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
+
+_ROWS, _SKIPPED = attrgetter("rows"), attrgetter("skipped")
 
 
 class Form(NamedTuple):
@@ -40,10 +43,8 @@ class Pending:
         self.rows, self.skipped, self.parts = rows, skipped, parts
 
     def merged(self, *others: "Pending") -> "Pending":
-        rows, skipped = self.rows, self.skipped
-        for other in others:
-            rows, skipped = rows + other.rows, skipped + other.skipped
-        return Pending(rows, skipped, (self, *others))
+        parts = self, *others
+        return Pending(sum(map(_ROWS, parts)), sum(map(_SKIPPED, parts)), parts)
 
 
 class Record(Pending):
@@ -65,15 +66,18 @@ class Record(Pending):
         self.cells, self.extras, self.squares = cells, extras, squares
         self.top: Record | None = None
 
-    def content(self) -> tuple[object, ...]:
-        counters = self.rows, self.skipped, self.unnormalized
+    def equals(self, other: "Record") -> bool:
         return (
-            counters,
-            self.form,
-            self.cells,
-            self.extras,
-            self.squares,
-            self.top and self.top.content(),
+            self.rows == other.rows
+            and self.form is other.form
+            and self.cells == other.cells
+            and self.extras == other.extras
+            and self.squares == other.squares
+            and self.skipped == other.skipped
+            and self.unnormalized == other.unnormalized
+            and (
+                self.top is other.top or bool(self.top and other.top and self.top.equals(other.top))
+            )
         )
 
 
@@ -126,7 +130,7 @@ def unbuilt(earlier: State | None) -> Callable[[Record, Settings, Layout], Tally
 
     def kept(record: Record, settings: Settings, layout: Layout) -> Tally:
         old = known.get(record.cells or record.extras)
-        return cast(Tally, old if old and old.content() == record.content() else record)
+        return old if old and old.equals(record) else record  # type: ignore[return-value]
 
     return kept
 
@@ -156,10 +160,8 @@ class Sums:
 
 
 def _records_in(pending: Pending) -> list[Record]:
-    found, waiting = [], [pending]
-    while waiting:
-        if isinstance(top := waiting.pop(), Record):
-            found.append(top)
-        else:
-            waiting += top.parts
-    return found
+    if isinstance(pending, Record):
+        return [pending]
+    if set(map(type, pending.parts)) == {Record}:
+        return cast(list[Record], list(pending.parts))
+    return [record for part in pending.parts for record in _records_in(part)]

@@ -38,6 +38,7 @@ class _Known(NamedTuple):
     stamp: Stamp | None
     snapshot: Snapshot | None
     problem: str | None = None
+    digest: int | None = None  # Of its bytes.
 
 
 class FolderReader:
@@ -115,7 +116,9 @@ class FolderReader:
                 known[name] = _Known(None, earlier, problem)
                 continue
             try:
-                known[name] = _Known(settled, parsed(self._storage, name, stamp, data, earlier))
+                if not (earlier and (earlier.stamp, known[name].digest) == (stamp, hash(data))):
+                    earlier = parsed(self._storage, name, stamp, data, earlier)
+                known[name] = _Known(settled, earlier, None, hash(data))
             except ValueError as error:
                 known[name] = _Known(settled, None, str(error))
 

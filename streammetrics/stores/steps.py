@@ -3,7 +3,8 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
 from time import time as clock
 from typing import NamedTuple, Self
 
@@ -130,7 +131,7 @@ class Steps(State, kinds=("window",)):
         return type(self)(self.settings, self.timing, self.by_index, self.newest, *counters)
 
     def _set(self, by_index: Mapping[int, Tally]) -> Self:
-        self.by_index, self.rows = by_index, sum(tally.rows for tally in by_index.values())
+        self.by_index, self.rows = by_index, sum(map(attrgetter("rows"), by_index.values()))
         return self
 
     def advanced(self, time: float) -> Self:
@@ -174,6 +175,10 @@ class Steps(State, kinds=("window",)):
         return later
 
     def merged(self, *others: Self) -> Self:
+        return self.merged_by(lambda parts: parts[0].merged(*parts[1:]), others)
+
+    def merged_by(self, add: Callable[[list[Tally]], Tally], others: Sequence[Self]) -> Self:
+        """`add` makes one of a step's tallies."""
         members = (self, *others)
         total, parts = self.blank(), defaultdict(list)
         limit = steady_clock() + self.tolerance
@@ -185,16 +190,14 @@ class Steps(State, kinds=("window",)):
             for name in ("skipped", "dropped", "expired")
         )
         oldest = total._oldest_index
-        for index, tally in (item for member in members for item in member.by_index.items()):
-            if index < oldest:
-                total.expired += tally.rows
-            else:
+        for member in members:
+            for index, tally in member.by_index.items():
                 parts[index].append(tally)
+        for index in [index for index in parts if index < oldest]:
+            total.expired += sum(tally.rows for tally in parts.pop(index))
         if parts and max(parts) > self.timing.index(clock() + self.tolerance):
             warn_of_fast_clock()
-        return total._set(
-            {i: one.merged(*more) if more else one for i, (one, *more) in parts.items()}
-        )
+        return total._set({i: add(some) if some[1:2] else some[0] for i, some in parts.items()})
 
     def less(self, earlier: Self) -> Self:
         rest, by_index = self._copy(), dict(self.by_index)
@@ -225,7 +228,7 @@ class Steps(State, kinds=("window",)):
         return type(self)(self.settings, self.timing)
 
     def tallies(self) -> Iterator[Tally]:
-        return (self.by_index[index] for index in sorted(self.by_index))
+        return map(self.by_index.__getitem__, sorted(self.by_index))
 
     def parameters(self) -> Json:
         return {"type": "window", **self.timing._asdict()}
@@ -241,14 +244,15 @@ class Steps(State, kinds=("window",)):
         return {"steps": sorted(self.by_index), "newest": newest, **counters}
 
     def restored(self, structure: Json, next_tally: NextTally) -> Self:
-        state, by_index = self.blank(), {}
+        state = self.blank()
         if structure["newest"] is not None:
             state.newest = moment(structure["newest"], "newest")
         oldest, layout = state._oldest_index, _step_layout(self.settings)
-        for stored in structure["steps"]:
-            index = whole(stored, "a step", least=-MAX_ROWS)
-            require(oldest <= index and index not in by_index, "a step repeats or is out of range")
-            by_index[index] = next_tally(self.settings, layout)
+        steps, settings = list(structure["steps"]), self.settings
+        require(set(map(type, steps)) <= {int}, "a step is not a whole number")
+        inside = not steps or (max(oldest, -MAX_ROWS) <= min(steps) and max(steps) <= MAX_ROWS)
+        require(inside and len(set(steps)) == len(steps), "a step repeats or is out of range")
+        by_index = {index: next_tally(settings, layout) for index in steps}
         for name in _COUNTERS:
             setattr(state, name, whole(structure[name], name))
         return state._set(by_index)
