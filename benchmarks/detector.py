@@ -70,9 +70,7 @@ if __name__ == "__main__":
     with ProcessPoolExecutor(2) as pool:
         trials = {name: [pool.submit(faulty, name, seed) for seed in range(2)] for name in FAULTS}
         halves = [pool.submit(healthy, seed, 7 * 1440 // 2) for seed in range(2)]
-        print(
-            "| Fault | Found after | Looks without it since | Gone after it ends |\n|---|---|---|---|"
-        )
+        print("| Fault | Found after | Lapses | Gone after it ends |\n|---|---|---|---|")
         for name, each in trials.items():
             columns = np.transpose([trial.result() for trial in each])
             found, lapses, gone = ("; ".join(f"{n:g}" for n in column) for column in columns)
