@@ -129,7 +129,8 @@ def test_a_process_that_writes_scores_and_labels_is_one_writer(tmp_path):
         ("classes:accuracy@top_k=2>0.5", True),
         ("roc_auc>0.7", False),
         ("aged:roc_auc>0", False),
-        ("none:roc_auc>0", False),
+        ("none:fp<10", False),
+        ("aged:fp<10", False),
         ("scores:roc_auc>0", False),
         ("classes:segments.roc_auc>0", False),
         ("classes:difference.roc_auc>-1", False),
@@ -146,3 +147,44 @@ def test_no_live_requirement_is_met_for_lack_of_evidence(test, met):
         "classes": Fleet(filled(blank("multiclass"), *draw("multiclass"))),
     }
     assert [each["met"] for each in live_gate.judged(fleets, Query(require=[test]))] == [met]
+
+
+def by_minute(work, minutes):
+    """The last look at two segments, of which `work` may change the rows of "b"."""
+    rows, scores = (sm.Segments(sm.Window(k())) for k in (sm.BinaryMetrics, sm.ScoreHistogram))
+    monitor = Monitor()
+    for minute in range(0, minutes, 5):
+        now, (y, s) = START + 60 * minute, draw(rows=1000, seed=minute)
+        labels, at = work(minute, y)
+        scores.update(np.tile(s, 2), key=np.repeat(["a", "b"], 1000), time=now)
+        rows.update(y, s, key="a", time=now)
+        rows.update(labels, s[: len(labels)], key="b", time=now + at)
+        look = monitor.look(Fleet(rows, scores, read_at=now))
+    return look
+
+
+@pytest.mark.parametrize(
+    ("work", "finding"),
+    [
+        (lambda minute, y: (y[:0], 0), ("b", "no labels")),
+        (lambda minute, y: (y * (minute < 20), 0), ("b", "no positives")),
+        (lambda minute, y: (y | (minute > 20), 0), ("b", "no negatives")),
+        (
+            lambda minute, y: (y if minute < 20 else y[::-1] if minute < 40 else y[:2], 0),
+            ("b", "fell"),
+        ),
+        (lambda minute, y: (y, -9000 * (np.arange(1000) % 2)), (None, "late")),
+    ],
+)
+def test_labels_that_fail_in_one_segment(work, finding):
+    assert finding in [(each["segment"], each["what"]) for each in by_minute(work, 130).attention]
+
+
+def test_a_segment_whose_scores_found_no_label_meets_no_requirement():
+    (y, s), query = draw(), Query(require=["segments.roc_auc>0.7"], min_rows=100)
+    rows = filled(sm.Segments(sm.Window(sm.BinaryMetrics())), y, s, key="old")
+    scores = filled(sm.Segments(sm.Window(sm.ScoreHistogram())), s, key="old")
+    assert live_gate.judged({"": Fleet(rows, scores)}, query)[0]["met"]
+    scores.update(s, key="new")
+    (miss,) = live_gate.judged({"": Fleet(rows, scores)}, query)[0]["misses"]
+    assert miss["segment"] == "new"

@@ -130,3 +130,26 @@ def test_any_order_of_writes_rotations_copies_and_looks(tmp_path, seed):
     lines = Counter((got + drained(pieces) + drained(pieces)).splitlines())
     del lines["header"]
     assert lines == Counter(numbered(0, written).splitlines())
+
+
+@pytest.mark.parametrize("lines", [5, 5000])
+def test_a_torn_line_is_cut_off_after_a_crash(tmp_path, lines):
+    append(log := tmp_path / "log", numbered(0, lines) + "tor")
+    pieces = Tail([str(log)], "utf-8").pieces()
+    got = drained(pieces)
+    os.truncate(log, log.stat().st_size - 3)
+    for line in (lines, lines + 1):
+        got += drained(pieces)
+        append(log, numbered(line, line + 1))
+    assert got + drained(pieces) == numbered(0, lines + 2)
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_log_is_trimmed_to_its_last_lines(tmp_path, in_place):
+    append(log := tmp_path / "log", numbered(0, 5000))
+    pieces = Tail([str(log)], "utf-8").pieces()
+    got = drained(pieces)
+    append(log, numbered(5000, 5002))
+    (trimmed := log if in_place else tmp_path / "trimmed").write_text(numbered(4000, 5005))
+    trimmed.rename(log)
+    assert got + drained(pieces) + drained(pieces) == numbered(0, 5005)

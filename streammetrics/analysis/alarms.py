@@ -10,7 +10,7 @@ from streammetrics.runtime.aliases import Json
 _URGENCY = {
     **dict.fromkeys(["no scores", "invalid", "constant"], 0),
     **dict.fromkeys(["fell", "chance", "missed"], 1),
-    **dict.fromkeys(["no labels", "no positives"], 2),
+    **dict.fromkeys(["no labels", "no positives", "no negatives", "late"], 2),
     "drifted": 3,
 }
 
@@ -28,9 +28,6 @@ def worst_first(alarms: Iterable[Json]) -> list[Json]:
 
 def of_status(found: Json) -> list[Json]:
     own = [alarm("constant", "The model gives every row the same score.")] * found["constant"]
-    own += [alarm("no positives", "None of the latest rows is positive.")] * found[
-        "lacks_positives"
-    ]
     for part in (found, *found["segments"]):
         own += (each | {"segment": part.get("name")} for each in _of_part(part))
     return worst_first(own)
@@ -41,6 +38,10 @@ def _of_part(part: Json) -> Iterator[Json]:
         text = "{title} fell to {after:.2f}, from {before:.2f} in {against}."
         text = text.format(title=CATALOG[fall["metric"]].title, **fall)
         yield alarm("fell", text, fall["since"], fall["drop"])
+    elif (since := part["unmended_since"]) is not None:
+        yield alarm("fell", "Quality fell, and too few rows have come to show a recovery.", since)
+    if side := part["lacking"]:
+        yield alarm(f"no {side}s", f"None of the latest rows is {side}.")
     if weak := part["chance"]:
         text = "{title} is {value:.2f}, where chance gives {chance:.2f}."
         text = text.format(title=CATALOG[weak["metric"]].title, **weak)

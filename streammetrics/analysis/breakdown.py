@@ -120,10 +120,10 @@ class Breakdown:
             found.period = Period(whole.step, origin=whole.origin)
         if isinstance(state, Segments):
             found.overflow, found.key_names = Part(state.overflow, now), state.names
-            found._name([Part(rows, now, key) for key, rows in state.items()])
+            found.name_segments([Part(rows, now, key) for key, rows in state.items()])
         return found
 
-    def _name(self, segments: list[Part]) -> None:
+    def name_segments(self, segments: list[Part]) -> None:
         segments.sort(key=lambda part: in_order(part.key))
         names = as_text([part.key for part in segments], bool(self.key_names))
         self.segments = dict(zip(names, segments, strict=True))
@@ -150,7 +150,7 @@ class Breakdown:
         total.buckets = {
             cast(int, n): tally_of(rows) for n, rows in _items(states.get(("bucket",)))
         }
-        found._name(list(segments.values()))
+        found.name_segments(list(segments.values()))
         if counts.period and PERIODS in states:
             found.period = counts.period
             total.periods = dict(sorted(cast(dict[float, Part], periods).items()))

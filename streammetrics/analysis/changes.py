@@ -219,15 +219,32 @@ class Changes:
             return None
         return {"metric": main_figure(task), "value": steps.pooled()[0], "chance": chance}
 
-    def lacks_positives(self) -> bool:
-        """Whether the latest steps have none, though their number makes that no chance."""
+    def lacking(self) -> str | None:
+        """The side of which the latest steps, or all, have none, though many were due."""
         if not self.frame or self._settings.task.form != "binary":
-            return False
-        past, (negatives, positives) = self._past, effective_rows(tally_of(self.views["latest"]))
-        if positives.item() or math.isnan(past.prevalence):
-            sides = tally_of(self.views["window"]).totals()
-            past.prevalence = float(ratio(sides[1].item(), sides.sum()))
-        return not positives.item() and negatives.item() * past.prevalence >= _LEAST_MISSING
+            return None
+        past, whole = self._past, tally_of(self.views["window"])
+        window, latest = (effective_rows(tally_of(self.views[scope]))[:, 0] for scope in SCOPES)
+        if window.min() >= _LEAST_MISSING / 3 and (latest.all() or past.shares is None):
+            past.shares = ratio(whole.totals()[:, 0], whole.totals().sum())
+        for rows in (latest, window) if past.shares is not None else ():
+            if (missing := (rows == 0) & (rows.sum() * past.shares >= _LEAST_MISSING)).any():
+                return ("negative", "positive")[missing.argmax()]
+        return None
+
+    @property
+    def unmended_since(self) -> float | None:
+        """When a fall began that stands, if there are rows. Ask after `fall`."""
+        return self._past.fell_at if self.views["window"].count else None
+
+    def unlabelled_since(self, labelled: "Changes", whole: "Changes") -> float | None:
+        """For a segment's scores that have no labelled row: their start, if many were due."""
+        if not isinstance(own := self.state, Steps):
+            return None
+        until = labelled.state.newest - own.timing.span / LATEST_SHARE
+        old = [i for i in own.by_index if own.timing.start(i + 1) < until]
+        due = sum(own.by_index[i].rows for i in old) * ratio(labelled.state.rows, whole.state.rows)
+        return own.timing.start(min(old)) if due >= _LEAST_MISSING else None
 
     def stopped_at(self, whole: "Changes") -> float | None:
         """The time of a segment's last row, if others have gone on for too long to be chance."""

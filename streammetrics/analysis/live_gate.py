@@ -57,7 +57,9 @@ def judged(fleets: Mapping[str, Fleet], query: Query) -> list[Findings]:
         by_segment = any(test.scope or test.of in ("gap", "ratio") for test in tests)
         try:
             models = {name: _in_view(fleets[name], by_segment) for name in names}
-            for each in models.values():
+            for name, each in models.items():
+                if not each.total.rows.count:
+                    raise ValueError(f"no labelled row{' of ' * bool(name)}{name} is in view")
                 unsized = dataclasses.replace(own, min_rows=0)
                 check(unsized, [each.total.source], names, each.overflow is not None)
             found += Results(models, own).requirements
@@ -77,11 +79,28 @@ def _in_view(fleet: Fleet, by_segment: bool) -> Breakdown:
     found.period = None
     if not by_segment:
         found.segments, found.overflow = {}, None
+    scores = (
+        Breakdown.of(fleet.scores, live=True) if by_segment and fleet.scores is not None else None
+    )
+    if found.overflow and scores:
+        new = (key for key in scores.by_key if key not in found.by_key)
+        found.name_segments(
+            [
+                *found.segments.values(),
+                *(Part(found.overflow.source.empty(), key=key) for key in new),
+            ]
+        )
     for part in (found.total, *found.segments.values(), *filter(None, [found.overflow])):
         part.periods, part.now = {}, fleet.read_at
         if isinstance(steps := state_of(part.source), Steps):
             part.now -= steps.timing.delay
             _deal_steps(part, steps, Frame.of(steps, fleet.read_at).window)
+    for name, part in list(found.segments.items()):
+        # Scores that found no label make a segment one to test. Without any rows it has left.
+        if not part.rows.count and scores and (own := scores.by_key.get(part.key)):
+            part.exceptions["unlabelled"] = own.rows.count
+        if not (part.rows.count or part.exceptions.total()):
+            del found.segments[name]
     return found
 
 

@@ -23,7 +23,7 @@ from streammetrics.stores.steps import Steps
 logger = logging.getLogger("streammetrics")
 
 _USUAL_PATIENCE = 300.0
-_INVALID_SHARE, _INVALID_ROWS = 0.05, 5
+_INVALID_SHARE, _LATE_SHARE, _INVALID_ROWS = 0.05, 0.01, 5
 
 
 class Look(NamedTuple):
@@ -41,6 +41,7 @@ class _Mark(NamedTuple):
     at: float
     counted: int
     skipped: int
+    dropped: int
 
 
 @dataclasses.dataclass
@@ -61,6 +62,10 @@ class _Arrivals:
         if skipped > _INVALID_ROWS + _INVALID_SHARE * max(counted, 0):
             text = f"Of the latest {noun}s, {skipped:,} were invalid and {max(counted, 0):,} valid."
             yield alarm("invalid", text)
+        if (late := mark.dropped - marks[0].dropped) > _INVALID_ROWS + _LATE_SHARE * max(
+            counted, 0
+        ):
+            yield alarm("late", f"Of the latest {noun}s, {late:,} came too late for the window.")
         if mark.at - self.last_row_at > patience:
             yield alarm(lack, f"No valid {noun} has come.", self.last_row_at)
 
@@ -121,7 +126,7 @@ class Monitor:
                 last = state.newest + delay if state.rows and state.tolerance else now
                 self._arrivals[labelled] = _Arrivals(min(last, now))
             words = ("labelled row", "no labels") if labelled else ("score", "no scores")
-            mark = _Mark(now, counted, skipped)
+            mark = _Mark(now, counted, skipped, totals.get("dropped", 0) * (names[0] == "rows"))
             yield from self._arrivals[labelled].alarms(mark, max(patience, slowest), *words)
 
 

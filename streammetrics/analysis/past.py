@@ -9,6 +9,7 @@ import numpy as np
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.readouts.change import Trials
 from streammetrics.readouts.confusion import ratio
+from streammetrics.runtime.aliases import Floats
 from streammetrics.stores.tally import Tally
 
 HALF_LIFE_IN_SPANS = 24
@@ -45,7 +46,7 @@ class Past:
     scores: Accumulator | None = None  # From before a drift, until that has left the window.
     drifted_at: float | None = None
     drift_seen_at: float = -math.inf
-    prevalence: float = math.nan
+    shares: Floats | None = None  # Of negatives and positives, when both last came.
     # Of the healthy steps that have left the window: hits and trials, which fade.
     _sums: tuple[float, float] = (0, 0)
     _faded_at: float = -math.inf

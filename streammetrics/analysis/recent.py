@@ -31,8 +31,9 @@ class Reader(NamedTuple):
     asked: Sequence[str]
 
     def slice(self, rows: Changes | None, scores: Changes, fit: Fit | None, usual: float) -> Json:
-        found: Json = dict.fromkeys([*SCOPES, "fall", "chance"])
+        found: Json = dict.fromkeys([*SCOPES, "fall", "chance", "lacking", "unmended_since"])
         found |= {"fall": rows.fall(), "chance": rows.at_chance(usual)} if rows else {}
+        found |= {"lacking": rows.lacking(), "unmended_since": rows.unmended_since} if rows else {}
         for scope in SCOPES:
             labelled = rows.views.get(scope) if rows else None
             if labelled is not None or scope in scores.views:

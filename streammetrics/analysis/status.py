@@ -111,6 +111,8 @@ def status(
         figures = reader.slice(its_rows, its_scores, calibrated(own) or fit, usual)
         figures["scores_stopped_at"] = its_scores.stopped_at(everything)
         figures["labels_stopped_at"] = its_rows.stopped_at(rows) if its_rows and rows else None
+        if its_rows and rows and its_scores is not its_rows and not its_rows.state.rows:
+            figures["labels_stopped_at"] = its_scores.unlabelled_since(rows, everything)
         segments.append({"name": text, "labels": _labels(key, names)} | figures)
 
     overflow = None if main.overflow is None else Changes(main.overflow, now).views["window"].count
@@ -119,7 +121,6 @@ def status(
         "segments": segments,
         "classes": reader.classes(rows, everything),
         "constant": _is_constant(found, everything.rows_of_one_score()),
-        "lacks_positives": bool(rows and rows.lacks_positives()),
         "overflow": overflow,
         "ahead": sum(state_of(split.total.source).ahead for split in (labelled, traffic) if split),
         "reference_rows": None if reference is None else baseline.count if baseline else 0,

@@ -122,11 +122,14 @@ groups:
 
       # With a default label, rows go on after labels stop. Thirty positives were due and none came.
       - alert: PositivesStopped
-        expr: streammetrics_attention{what="no positives"}
+        expr: |
+          streammetrics_attention{what=~"no positives|no negatives"}
+          or on (job, instance, model)
+          streammetrics_segment_attention{what=~"no positives|no negatives"}
         for: 5m
         labels: {monitor: streammetrics, severity: warning}
         annotations:
-          summary: Rows are being counted, but none is positive.
+          summary: 'Rows are being counted, but there are {{ $labels.what }}.'
 
       - alert: LabelsTooLate
         expr: |

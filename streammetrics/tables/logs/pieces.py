@@ -34,6 +34,11 @@ class Lines:
         if line_break:
             yield Piece(self._part, whole + line_break)
 
+    def forget(self) -> None:
+        """Drop a line that will never end."""
+        self._rest = ""
+        self._decoder.decode(b"", final=True)
+
     def last(self) -> Iterator[Piece]:
         rest, self._rest = self._rest + self._decoder.decode(b"", final=True), ""
         if rest:

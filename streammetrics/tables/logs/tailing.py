@@ -22,6 +22,7 @@ _HEAD_BYTES, _LAST_BYTES = 1 << 14, 1 << 12
 # A writer goes on with a rotated file until it is told to reopen its log.
 _QUIET_SECONDS = 60.0
 _MOST_ENDED = 64
+_MOST_KEPT = 1 << 26  # Bytes of a trimmed log, in which to find the last lines that were read.
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".zip")
 _IDLE_SHARE, _LONGEST_PAUSE = 0.005, 2.0  # Of the time, for looking at very many files.
 
@@ -29,6 +30,10 @@ _IDLE_SHARE, _LONGEST_PAUSE = 0.005, 2.0  # Of the time, for looking at very man
 def _bytes_at(handle: IO[bytes], start: int, length: int) -> bytes:
     handle.seek(start)
     return handle.read(length)
+
+
+def _whole_lines(data: bytes) -> bytes:
+    return data[: data.rfind(b"\n") + 1] or data
 
 
 @dataclasses.dataclass(eq=False)
@@ -42,16 +47,21 @@ class _Log:
     held_at: float = 0.0  # When a file last held it.
 
     def is_in(self, handle: IO[bytes], head: bytes, size: int) -> bool:
-        shared, start = min(len(head), len(self.head)), self.position - len(self.last)
-        return head[:shared] == self.head[:shared] and (
-            size < self.position or _bytes_at(handle, start, len(self.last)) == self.last
+        """Whole lines decide, since a writer that has crashed may cut a torn one off."""
+        own, last = _whole_lines(self.head), _whole_lines(self.last)
+        shared, start = min(len(head), len(own)), self.position - len(self.last)
+        return head[:shared] == own[:shared] and (
+            size < self.position or _bytes_at(handle, start, len(last)) == last
         )
 
     def read(self, handle: IO[bytes]) -> bytes:
         """The next bytes, or none if the file is no longer this log."""
         data = _bytes_at(handle, self.position - len(self.last), len(self.last) + CHUNK_BYTES)
         if not data.startswith(self.last):
-            return b""
+            if len(data) <= len(self.last) or not data.startswith(last := _whole_lines(self.last)):
+                return b""
+            self.position, self.last = self.position - len(self.last) + len(last), last
+            self.lines.forget()
         new, self.last = data[len(self.last) :], data[-_LAST_BYTES:]
         self.position += len(new)
         return new
@@ -143,18 +153,34 @@ class Tail:
         file.status = os.fstat((handle := file.open()).fileno())
         head, size, file.changed = _bytes_at(handle, 0, _HEAD_BYTES), file.status.st_size, False
         if not (head and file.log and file.log.is_in(handle, head, size)):
-            file.log = self._log_in(handle, head, size)
+            before = [(f, f.log) for f in self._files.values() if f.path == file.path and f.log]
+            file.log = self._log_in(handle, head, size) or self._trimmed(before, handle, head)
         if head and file.log is None:
             self._parts += 1
             self._logs.append(_Log(Lines(self._parts, self._codec), head))
             file.log = self._logs[-1]
-        if file.log and len(head) > len(file.log.head):
+        if file.log and len(head) >= len(file.log.head):
             file.log.head = head
         self._rest(file)
 
     def _log_in(self, handle: IO[bytes], head: bytes, size: int) -> _Log | None:
         known = [log for log in self._logs if head and log.is_in(handle, head, size)]
         return max(known, key=lambda log: len(log.head), default=None)
+
+    def _trimmed(
+        self, before: list[tuple[_File, _Log]], handle: IO[bytes], head: bytes
+    ) -> _Log | None:
+        """The log that was under this name, if the file is that without its oldest lines."""
+        for earlier, log in before:
+            if (
+                len(log.last) == _LAST_BYTES
+                and (at := _bytes_at(handle, 0, _MOST_KEPT).find(log.last)) >= 0
+            ):
+                log.head, log.position, earlier.log = head, at + len(log.last), None
+                if earlier.handle is not handle:
+                    earlier.close()
+                return log
+        return None
 
     def _rest(self, file: _File) -> None:
         """A pattern may match more old files than a process can have open."""
