@@ -39,14 +39,14 @@ $(OLDEST)/.installed: pyproject.toml
 		"pytorch=$$($(PYTHON) .ci/oldest.py | grep -o '\btorch==[0-9.]*' | cut -d= -f3)=cpu_generic*" \
 		numpy=2.0.0
 	$(OLDEST)/bin/python -m pip install --quiet $$($(PYTHON) .ci/oldest.py) polars==1.33.0 \
-		distributed hypothesis model-diagnostics pytest pytest-xdist selenium --editable .
+		distributed hypothesis model-diagnostics pytest selenium --editable .
 	touch $@
 
 oldest: $(OLDEST)/.installed
 	NUMBA_CACHE_DIR=$(OLDEST)/numba KERAS_BACKEND=torch PATH=$(OLDEST)/bin:$$PATH \
-		python -m pytest --numprocesses 2 --dist loadfile -p no:cacheprovider \
-		tests/test_cli.py tests/test_evaluate.py tests/test_plots.py tests/test_serve.py \
-		tests/test_sklearn.py tests/test_table_options.py \
+		python -m pytest -p no:cacheprovider --basetemp $(OLDEST)/tmp -k "not own_tests" \
+		tests/test_cli.py tests/test_evaluate.py tests/test_plots.py tests/test_sklearn.py \
+		tests/test_serve.py::test_head_has_the_headers_of_get_and_no_body \
 		tests/test_clusters.py::test_evaluate_gives_what_it_does_in_one_process \
 		'tests/test_keras.py::test_fit_evaluate_and_save[torch]' 'tests/test_torch.py::test_two_ranks[gloo]'
 

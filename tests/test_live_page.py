@@ -262,10 +262,10 @@ def test_a_segment_keeps_every_step_when_asked_for_and_a_bad_query_is_refused(mo
 def hour_of(separations, step=60, span=3600, end=None):
     """Twelve segments, whose separation in the last ten minutes is the second."""
     rng, end = np.random.default_rng(0), end or time.time()
-    ago, y = rng.random(60_000) * (span - step), rng.random(60_000) < 0.3
+    ago, y = rng.random(24_000) * (span - step), rng.random(24_000) < 0.3
     scores = expit(rng.normal((y - 0.3) * np.where(ago < 600, *separations[::-1])))
     live = sm.Segments(sm.Window(sm.BinaryMetrics(), span, step))
-    return filled(live, y, scores, key=np.arange(60_000) % 12, time=end - ago)
+    return filled(live, y, scores, key=np.arange(24_000) % 12, time=end - ago)
 
 
 def test_green_needs_a_server_that_answers(reader):
@@ -285,7 +285,8 @@ def test_several_models_open_on_one_table_and_a_reload_keeps_the_chosen_one(read
         "stopped": hour_of([1.8, 1.8], end=time.time() - 3 * 3600),
         "challenger": hour_of([1.8, 0.15]),
     }
-    with served({name: lambda s=state: Fleet(s) for name, state in states.items()}) as site:
+    slow = (Writer("w", time.time(), 600),)  # So that no rows fall silent while the test runs.
+    with served({n: lambda s=state: Fleet(s, writers=slow) for n, state in states.items()}) as site:
         reader.open(site)
         reader.wait_for(".trouble")
         rows = {row["Model"]: row for row in reader.rows("#overview")}

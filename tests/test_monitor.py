@@ -34,7 +34,7 @@ class Watched:
         return found
 
 
-@pytest.mark.parametrize("with_reference", [False, True])
+@pytest.mark.parametrize("with_reference", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     ("fault", "finding"),
     [
@@ -56,6 +56,12 @@ def test_a_finding_outlasts_the_span_and_goes_once_it_mends(fault, finding, with
     own = next(e for e in watched.look.attention if (e["segment"], e["what"]) == finding)
     assert own["since"] is None or own["since"] == approx(began, abs=180)
     assert watched.through(HEALTHY, 90, every=10)[1:] == [set()] * 8
+
+
+def test_a_recovery_ends_a_finding_against_a_reference_too():
+    watched, broken = Watched(with_reference=True), replace(HEALTHY, noise=0.3, saturated=0.09)
+    assert watched.through(broken, 70, 35)[-1] >= {(None, "fell"), (None, "drifted")}
+    assert watched.through(HEALTHY, 15, 15) == [set()]
 
 
 def test_a_second_fall_soon_after_a_recovery_is_found():
