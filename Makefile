@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: docs demo test lint bounds oldest slow package bench accuracy
+.PHONY: docs demo test lint bounds oldest slow package bench tables accuracy
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -57,7 +57,12 @@ package: $(VENV)/.installed-test
 	$(BIN)/python -m pytest --numprocesses 2 -m package tests/test_package.py
 
 bench: $(VENV)/.installed-bench
-	$(BIN)/python -m pytest benchmarks $(ONLY)
+	mkdir -p build
+	$(BIN)/python -m pytest benchmarks --benchmark-autosave --benchmark-json build/benchmarks.json \
+		--benchmark-columns min,median,rounds --benchmark-name short $(ONLY)
+
+tables: $(VENV)/.installed-bench
+	$(BIN)/python -m benchmarks.tables build/benchmarks.json
 
 accuracy: $(VENV)/.installed-bench
 	$(BIN)/python -m benchmarks.accuracy

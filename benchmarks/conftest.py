@@ -1,69 +1,45 @@
-"""Runs races, and prints every figure as a Markdown table at the end."""
+"""Prepares races, and adds the figures that are no races to pytest-benchmark's JSON."""
 
-import math
-import timeit
-from collections import defaultdict
+import shutil
 
 import pytest
+import torch
 
-from streammetrics import kernels
+import streammetrics as sm
+from streammetrics.kernels import loading
 
-BEST = defaultdict(dict)
-ERRORS = defaultdict(dict)
 FIGURES = []
 
 
-@pytest.fixture(autouse=True)
-def kernels_loaded():
+@pytest.fixture(scope="session", autouse=True)
+def compiled_loops():
     """Races are of a process that is under way. `test_start_up` times a new one."""
-    assert kernels.count_binary
+    loading.wait_from_now_on()
+
+
+@pytest.fixture(scope="module")
+def prepared(request, tmp_path_factory):
+    race, folder = request.param, tmp_path_factory.mktemp("race")
+    torch.set_num_threads(1)
+    sm.set_max_threads(race.threads)
+    runs = list(race.build(folder))
+    assert len(runs) == len(race.contenders)
+    yield race, runs
+    sm.set_max_threads(None)
+    shutil.rmtree(folder)
 
 
 @pytest.fixture
-def figure():
-    """Record a measurement that is not a race."""
-    return lambda name, value: FIGURES.append((name, value))
+def figure(request):
+    """Record a measurement, by its name and as text."""
+    file = request.path.stem
+    return lambda name, value: FIGURES.append({"file": file, "name": name, "value": value})
 
 
-@pytest.fixture
-def race():
-    """Keep each contender's best time. They take turns, so a slow spell of the host hits them all.
-
-    One run of a contender makes `calls` calls of the work that is named. `errors` says how far
-    each one's AUC is from the exact value.
-    """
-
-    def race(name, contenders, turns, calls=1, errors=()):
-        ERRORS[name].update(errors)
-        for work in contenders.values():
-            work()
-        for contender, work in [*contenders.items()] * turns:
-            seconds = timeit.timeit(work, number=1) / calls
-            BEST[name][contender] = min(seconds, BEST[name].get(contender, math.inf))
-
-    return race
-
-
-def duration(seconds):
-    unit, size = next(
-        u for u in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("µs", 0)] if seconds >= u[1]
-    )
-    return f"{seconds / (size or 1e-6):.3g} {unit}"
+def pytest_benchmark_update_json(output_json):
+    output_json["figures"] = FIGURES
 
 
 def pytest_terminal_summary(terminalreporter):
-    write = terminalreporter.write_line
-    write(
-        "\n| Work | Contender | Best time | Against the first | AUC error |\n|---|---|---|---|---|"
-    )
-    for work, times in BEST.items():
-        first = next(iter(times.values()))
-        for i, (contender, seconds) in enumerate(times.items()):
-            ratio = f"{seconds / first:.3g}x" if i else ""
-            error = f"{ERRORS[work][contender]:.0e}" if contender in ERRORS[work] else ""
-            write(
-                f"| {'' if i else work} | {contender} | {duration(seconds)} | {ratio} | {error} |"
-            )
-    write("\n| Measurement | Result |\n|---|---|")
-    for name, value in FIGURES:
-        write(f"| {name} | {value} |")
+    for each in FIGURES:
+        terminalreporter.write_line(f"{each['name']}: {each['value']}")

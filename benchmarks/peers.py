@@ -7,6 +7,7 @@ import torcheval.metrics
 from torchmetrics import classification
 
 import streammetrics as sm
+from benchmarks.racing import OURS
 
 THRESHOLDS = 200
 PLAIN_BINS = 1000
@@ -79,7 +80,12 @@ def with_torch(classes=1):
     return update, lambda: auc_of_counts(counts.view(classes, -1, 2))
 
 
-OURS = {"streammetrics": ours}
-OF_ARRAYS = OURS | {"np.bincount": with_numpy, "fast_histogram.histogram2d": with_fast_histogram}
-OF_CLASSES = OURS | {"torch.bincount": with_torch, "torcheval": with_torcheval}
-OF_TENSORS = OF_CLASSES | {"torchmetrics": with_torchmetrics}
+def class_rows(classes, rows, seed=0):
+    torch.manual_seed(seed)
+    y = torch.randint(classes, (rows,))
+    return y, (3 * torch.randn(rows, classes) + 6 * torch.eye(classes)[y]).softmax(1)
+
+
+OF_ARRAYS = {OURS: ours, "fast-histogram": with_fast_histogram, "`np.bincount`": with_numpy}
+OF_TENSORS = {OURS: ours, "`torch.bincount`": with_torch, "torcheval": with_torcheval}
+OF_SMALL_TENSORS = OF_TENSORS | {"torchmetrics": with_torchmetrics}

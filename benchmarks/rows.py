@@ -12,3 +12,7 @@ def binary_rows(rows, seed=0):
 def user_rows():
     """2,000,000 rows of 100,000 users, in no order."""
     return *binary_rows(2_000_000), np.random.default_rng(1).integers(100_000, size=2_000_000)
+
+
+def arrays(rows, batches):
+    return [binary_rows(rows, seed) for seed in range(batches)]

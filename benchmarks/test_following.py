@@ -1,4 +1,4 @@
-"""`follow` left alone: its memory once the window is full, and its CPU while the log is still."""
+"""`follow`: its speed, its memory once the window is full, and its CPU while the log is still."""
 
 import os
 import re
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 
 from benchmarks.rows import binary_rows
 from tests.servers import get, running
@@ -68,3 +69,57 @@ def test_a_still_log(figure, tmp_path):
     figure(
         "follow, 1,000 segments, scraped every 15 s: a core, while no line comes", f"{share:.1%}"
     )
+
+
+def log_text(form, first, lines, now):
+    y, s = binary_rows(lines, first)
+    rows = pl.DataFrame({"id": np.arange(first, first + lines), "p": s, "y": y}).with_columns(
+        ts=now + pl.col("id") * 1e-4,
+        country="c" + (pl.col("id") % 20).cast(str),
+        id="r" + pl.col("id").cast(str),
+    )
+    if form == "JSON Lines, late labels":
+        return rows[::2].drop("y").write_ndjson() + rows[::2].select("id", "y").write_ndjson()
+    return rows.write_csv(include_header=not first) if form == "CSV" else rows.write_ndjson()
+
+
+@pytest.mark.parametrize("form", ["JSON Lines", "JSON Lines, late labels", "CSV"])
+def test_follow(figure, tmp_path, form):
+    log, port, now = tmp_path / "log", free_port(), time.time() - 3000
+    options = ["--score", "p", "--label", "y", "--time", "ts", "--by", "country", "--port", port]
+    one_core = {"preexec_fn": lambda: os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])}
+
+    def scraped():
+        text = get(f"http://127.0.0.1:{port}/metrics")
+        return float(re.search(r"(?m)^streammetrics_lines_total (.*)", text)[1])
+
+    def add(first, lines, pause):
+        """Return the lines a second from the start, and the seconds until /metrics has them all."""
+        starts = range(first, first + lines, 50_000)
+        data = "".join(log_text(form, at, min(lines, 50_000), now) for at in starts).encode()
+        with open(log, "ab") as file:
+            file.write(data)
+        start, rates = time.perf_counter(), []
+        while True:
+            time.sleep(pause)
+            seen, seconds = scraped() - first, time.perf_counter() - start
+            rates.append(seen / seconds)
+            if seen == lines:
+                return max(rates[-2:]), seconds
+
+    command = [
+        sys.executable,
+        "-m",
+        "streammetrics",
+        "follow",
+        log,
+        *options,
+        *["--id", "id"] * ("late" in form),
+    ]
+    with running(*command, stderr=subprocess.DEVNULL, **one_core):
+        eventually(lambda: "streammetrics_rows " in get(f"http://127.0.0.1:{port}/metrics"))
+        add(0, 500_000, pause=1)
+        rate, _ = add(500_000, 3_000_000, pause=2)
+        delay = max(time.sleep(1.3) or add(3_500_000 + 2 * i, 2, pause=0.2)[1] for i in range(3))
+    figure(f"{form}, on one core", f"{rate:,.0f} lines a second; a delay of {delay:.1f} s")
+    log.unlink()

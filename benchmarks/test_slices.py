@@ -1,12 +1,13 @@
 """The slice finder beside sliceline, each as a whole process on the same file."""
 
 import json
+from functools import partial
 
 import pyarrow as pa
-import pytest
 from pyarrow import parquet
 
-from benchmarks.processes import COMMAND_LINE, process
+from benchmarks.processes import COMMAND_LINE, job
+from benchmarks.racing import of_processes, timed
 from benchmarks.slices import COLUMNS, table
 
 # It needs categories and a loss for each row, so it gets tenths of each number, and the log loss.
@@ -22,23 +23,33 @@ SLICELINE = """
 """
 
 
-@pytest.mark.parametrize("millions", [1, 10])
-def test_slices(figure, tmp_path, millions):
-    path, columns = tmp_path / "rows.parquet", ",".join(COLUMNS)
+QUESTIONS = {
+    "one model": ["--score", "new"],
+    "one model in 12 weeks": ["--score", "new", "--time", "week"],
+    "two models": ["--score", "old,new"],
+}
+
+
+def searches(millions, folder):
+    path, columns = folder / "rows.parquet", ",".join(COLUMNS)
     parts = (pa.table(table(seed, 1_000_000, "weak")) for seed in range(millions))
     with parquet.ParquetWriter(path, (first := next(parts)).schema) as file:
         for part in (first, *parts):
             file.write_table(part)
-    name = f"{millions},000,000 rows by 15 columns"
-    for question, options in {
-        "one model": ["--score", "new"],
-        "two models": ["--score", "old,new"],
-        "12 weeks": ["--score", "new", "--time", "week"],
-    }.items():
+
+    def names_first(expected, printed):
+        return [each["column"] for each in json.loads(printed)["slices"][:1]] == expected
+
+    for options in QUESTIONS.values():
         command = "eval", path, "--label", "y", "--slices", columns, *options, "--json"
-        seconds, memory, printed = process(COMMAND_LINE, *command, runs=2 if millions == 1 else 1)
-        named = [each["column"] for each in json.loads(printed)["slices"][:1]]
-        assert named == (["c0"] if "week" not in options else [])
-        figure(f"Slices of {name}, {question}", f"{seconds:.1f} s, {memory:,.0f} MB")
-    seconds, memory, _ = process(SLICELINE, path, columns)
-    figure(f"sliceline at one level, {name}", f"{seconds:.1f} s, {memory:,.0f} MB")
+        yield job(
+            COMMAND_LINE, *command, check=partial(names_first, ["c0"] * ("week" not in options))
+        )
+    yield job(SLICELINE, path, columns)
+
+
+test = timed(
+    of_processes(
+        "10,000,000 rows by 15 columns", [*QUESTIONS, "sliceline, one model"], partial(searches, 10)
+    )
+)

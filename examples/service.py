@@ -29,7 +29,6 @@ live = sm.Segments(sm.Window(sm.BinaryMetrics(), span=300, step=2))
 scores = sm.Segments(sm.Window(sm.ScoreHistogram(), span=300, step=2))  # They show drift at once.
 sm.Snapshots(live, FOLDER, EVERY)
 sm.Snapshots(scores, FOLDER, EVERY)
-live.empty().update([1], [0.5], key="")  # Load the kernels now, not in the first request.
 
 
 def database():

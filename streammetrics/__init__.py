@@ -19,6 +19,7 @@ from streammetrics.monitor.window import Window
 from streammetrics.readouts.confusion import Confusion
 from streammetrics.readouts.warning import BinningWarning
 from streammetrics.runtime.threads import set_max_threads
+from streammetrics.warming import warm_up
 
 if TYPE_CHECKING:
     from streammetrics.evaluation import Evaluation, evaluate
@@ -51,6 +52,7 @@ __all__ = [
     "merge",
     "score",
     "set_max_threads",
+    "warm_up",
 ]
 
 # These bring in much that an accumulator has no use for, so they are imported when first named.

@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from streammetrics import kernels
+from streammetrics.kernels import loading
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 
@@ -32,8 +32,8 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session", autouse=True)
 def kernels_loaded():
-    """Or the tests that happen to run first would never reach them. See `test_plain.py`."""
-    assert kernels.count_binary
+    """Or it would be chance which tests reach them. `test_plain.py` is for the NumPy side."""
+    loading.wait_from_now_on()
 
 
 @pytest.fixture(scope="session", params=["chromium", "firefox"])

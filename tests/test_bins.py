@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import streammetrics as sm
 from streammetrics import kernels
 from streammetrics.binning.bins import compact_bins, default_bins, edges_of
-from streammetrics.kernels.locate import locate
+from streammetrics.kernels import plain
 
 LAYOUTS = {
     "auto": sm.Bins.auto(),
@@ -30,13 +30,14 @@ LAYOUTS = {
 
 def assert_binned_as_edges_say(bins, scores):
     expected = np.searchsorted(bins.edges, scores.astype(np.float64), side="right")
-    found = np.empty(len(scores), np.uint32)
     plan, table = edges_of(bins).plan, edges_of(bins).table
-    locate(scores, plan, table, found)
-    np.testing.assert_array_equal(found, expected)
+    for loops in (kernels, plain):
+        found = np.empty((len(scores), 1), np.uint32)
+        loops.score_cells(np.zeros(found.shape, bool), scores[:, None].copy(), plan, table, found)
+        np.testing.assert_array_equal(found[:, 0], expected)
     counts = np.zeros(2 * len(bins), np.int64)
     labels = np.zeros(len(scores), np.uint8)
-    kernels.count_binary(labels, scores, None, None, None, plan, table, counts, None, None)
+    kernels.count_binary(labels, scores, None, None, None, plan, table, counts, None, counts[:0])
     np.testing.assert_array_equal(counts, np.bincount(expected, minlength=len(counts)))
 
 

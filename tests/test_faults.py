@@ -11,10 +11,9 @@ import streammetrics as sm
 from streammetrics.runtime.threads import usable_threads
 from tests.support import ROOT, draw, grid_counts, python
 
-# Importing a kernel keeps small work from going to NumPy.
 FIRST_USE = """
     import sys, numpy as np, streammetrics as sm
-    from streammetrics.kernels import count_binary
+    from streammetrics.kernels import loading; loading.wait_from_now_on()
     m = sm.BinaryMetrics()
     m.update(np.array([0, 1] * 50, np.uint8), np.array([0.2, 0.7] * 50, sys.argv[1]))
     print(m.roc_auc(), sm.__file__)
@@ -79,7 +78,7 @@ def test_no_writable_cache(tmp_path):
     install = tmp_path / "site" / "streammetrics"
     shutil.copytree(ROOT / "streammetrics", install, ignore=shutil.ignore_patterns("__pycache__"))
     # A file in each folder's place stops root too, which permissions would not.
-    blocked = install / "kernels" / "__pycache__"
+    blocked = install / "kernels" / "compiled" / "__pycache__"
     blocked.touch()
     nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "x"))
     printed = python(FIRST_USE, "f4", PYTHONSAFEPATH="1", PYTHONPATH=str(install.parent), **nowhere)
@@ -102,7 +101,7 @@ def test_processes_that_compile_at_once_and_a_crossed_cache(tmp_path):
 
 EVERY_KERNEL = """
     import sys, numpy as np, streammetrics as sm
-    from streammetrics.kernels import count_binary
+    from streammetrics.kernels import loading; loading.wait_from_now_on()
     from tests.support import binary, blank, draw, filled
     y, s = draw(rows=200_000)
     models = [binary(y, scores) for scores in (s, s.round(2), s + 700)]
@@ -130,7 +129,7 @@ def test_a_cache_of_another_version_is_not_used(tmp_path):
     shutil.copytree(ROOT / "streammetrics", install, ignore=shutil.ignore_patterns("__pycache__"))
     code = """
         import numpy as np, streammetrics as sm
-        from streammetrics.kernels import count_binary
+        from streammetrics.kernels import loading; loading.wait_from_now_on()
         m = sm.BinaryMetrics(on_invalid="skip")
         m.update(np.ones(2), np.ones(2), sample_weight=np.array([1.0, 5.0]))
         print(m.count)
@@ -141,7 +140,7 @@ def test_a_cache_of_another_version_is_not_used(tmp_path):
         assert python(code, PYTHONSAFEPATH="1", **there).strip() == counted
 
 
-@pytest.mark.parametrize("first", ["pass", "from streammetrics.kernels import count_binary"])
+@pytest.mark.parametrize("first", ["pass", "sm.kernels.loading.wait_from_now_on()"])
 def test_flush_to_zero_changes_no_cell_and_no_threshold(first):
     code = """
         import sys, numpy as np, torch

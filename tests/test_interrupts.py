@@ -191,7 +191,7 @@ def test_ctrl_c_comes_out_of_an_update_as_itself(kind):
     printed = python(f"""
         import signal
         from tests.support import blank, draw, filled
-        from streammetrics.kernels import count_binary
+        from streammetrics.kernels import loading; loading.wait_from_now_on()
         m, rows = filled(blank({kind!r}), *draw({kind!r}, 100_000)), draw({kind!r}, 50)
         for _ in range(12):
             m.update(*rows)

@@ -9,9 +9,8 @@ import streammetrics as sm
 from streammetrics.accumulators import holder
 from streammetrics.accumulators.mergeable import holder_of
 from streammetrics.inputs import binary_arrays
-from streammetrics.kernels import sorting
 from streammetrics.runtime import threads
-from streammetrics.stores import dense, live
+from streammetrics.stores import dense, live, sorting
 from tests.support import bin_of, binary, blank, cells, draw, filled, grid_counts
 
 ROWS = 60_000

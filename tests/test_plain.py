@@ -1,6 +1,6 @@
-"""Small work runs in NumPy, so that it need not wait for the compiler, and gives the same."""
+"""NumPy counts until the compiled loops are ready, and gives the same."""
 
-import math
+import itertools
 
 import numpy as np
 import pytest
@@ -10,8 +10,11 @@ from hypothesis.extra.numpy import arrays
 
 import streammetrics as sm
 from streammetrics import kernels
-from streammetrics.kernels import plain
-from tests.support import KINDS, blank, cells, draw, filled, python
+from streammetrics.inputs.ids import fingerprints
+from streammetrics.inputs.predictions import softmax
+from streammetrics.kernels import compiled, plain
+from streammetrics.stores.sorting import sorted_cells
+from tests.support import KINDS, blank, cells, draw, filled
 
 TIES = st.sampled_from([-np.inf, -1, -0.0, 0.0, 0.5, 1, np.inf])
 TABLES = st.sampled_from([32, 64]).flatmap(
@@ -23,12 +26,65 @@ TABLES = st.sampled_from([32, 64]).flatmap(
 )
 
 
+def use(loops, names=plain.__all__):
+    vars(kernels).update({name: getattr(loops, name) for name in names})
+
+
+def both_ways(work):
+    try:
+        return [use(loops) or work() for loops in (plain, compiled)]
+    finally:
+        use(compiled)
+
+
+def test_each_kernel_has_a_numpy_function():
+    assert plain.__all__ == compiled.__all__
+
+
 @given(TABLES, st.integers(0, 99))
 def test_outcomes_and_softmax(scores, seed):
     labels = np.random.default_rng(seed).integers(scores.shape[1], size=len(scores))
-    np.testing.assert_array_equal(plain.softmax(scores), kernels.softmax(scores))
-    found = (loops.outcome_cells(labels, scores, scores) for loops in (plain, kernels))
-    np.testing.assert_equal(*found)
+
+    def work():
+        found = np.empty((len(scores), 2), int), scores[:, :1].copy(), scores[:, :1] > 0
+        kernels.outcome_cells(labels, scores, scores, *found)
+        return found, softmax(scores)
+
+    np.testing.assert_equal(*both_ways(work))
+
+
+@given(TABLES, st.integers(0, 99))
+def test_sorted_cells(scores, seed):
+    sides = np.random.default_rng(seed).random(scores.size) < 0.5
+    found = both_ways(lambda: sorted_cells(sides, scores.ravel()))
+    np.testing.assert_equal(*((each.keys, each.counts) for each in found))
+
+
+@given(st.lists(st.binary(max_size=300)), st.lists(st.integers(-(2**63), 2**63 - 1)))
+def test_fingerprints(texts, numbers):
+    every = texts, np.array(numbers, np.int64), np.array(numbers, np.int64).view(np.uint64)
+    np.testing.assert_equal(*both_ways(lambda: list(map(fingerprints, every))))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("default_label", [None, 0])
+@pytest.mark.parametrize("capacity", [90, 10_000])
+def test_a_join_may_change_sides_at_any_call(capacity, default_label):
+    """Ids repeat within batches and across them, and some come too late."""
+
+    def joined(turns):
+        join = sm.LabelJoin(sm.BinaryMetrics(), 5, capacity, default_label)
+        rng, states = np.random.default_rng(0), []
+        for step, loops in zip(range(60), itertools.cycle(turns)):
+            use(loops)
+            ids, times = rng.integers(900, size=(2, 150)), step + rng.integers(-7, 3, 150)
+            join.predict(ids[0], rng.random(150), time=times + 10)
+            join.label(ids[1], rng.integers(2, size=150))
+            states.append(join.to_bytes())
+        assert min(join.matched, join.duplicates, join.unmatched) > 100
+        return states
+
+    assert joined([plain]) == joined([plain, compiled]) == joined([compiled])
 
 
 @given(TABLES, st.booleans())
@@ -62,63 +118,26 @@ def test_sums(length, share, weighted, seed):
     "settings", [{}, {"exact": False}, {"from_logits": True}, {"bins": sm.Bins.uniform(10)}]
 )
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_switch_changes_nothing(monkeypatch, kind, settings, weighted):
-    def counted(in_numpy):
-        m = blank(kind, **settings)
+def test_the_switch_changes_nothing(kind, settings, weighted):
+    def counted(each_time):
+        m, order = blank(kind, **settings), np.random.default_rng(0).permutation(plain.__all__)
+        use(plain)
         for seed in range(12):
-            monkeypatch.setattr(kernels, "_PATIENCE", math.inf if seed < in_numpy else 0)
+            use(compiled, order[: each_time * (seed + 1)])
             y, s = draw(kind, 9000, seed)
             m.update(y, s, sample_weight=np.arange(9000) % 3 / 4 if weighted else None)
         return cells(m), m.to_bytes(), m.compute(), m.roc_auc_bounds()
 
-    assert counted(0) == counted(5) == counted(12)
+    assert counted(0) == counted(2) == counted(99)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_numba_is_imported_once_the_work_adds_up(kind):
-    printed = python(
-        """
-        import sys
-        from tests.support import blank, draw
-        m, rows = blank(sys.argv[1], from_logits=True), draw(sys.argv[1], 20_000)
-        for updates in (2, 110):
-            for _ in range(updates):
-                m.update(*rows)
-            print("numba" in sys.modules, m.compute()["roc_auc"], "numba" in sys.modules)
-        """,
-        kind,
-    )
-    early, late = (line.split() for line in printed.splitlines())
-    assert (early[::2], late[::2]) == (["False"] * 2, ["True"] * 2)
-    expected = filled(blank(kind, from_logits=True), *draw(kind, 20_000)).roc_auc()
-    assert [float(early[1]), float(late[1])] == pytest.approx([expected] * 2, abs=1e-12)
+@pytest.mark.parametrize("change", [np.round, lambda s: 700 + s / 99, lambda s: s - 50])
+def test_tied_narrow_and_signed_scores_in_segments(change):
+    y, s = draw(rows=300_000)
 
+    def counted():
+        m, keys = sm.Segments(sm.BinaryMetrics()), np.arange(len(y)) % 2
+        return [cells(filled(m, y, change(s * 100 + turn), key=keys)) for turn in range(2)]
 
-@pytest.mark.parametrize("batches", [1, 15])
-def test_binary_rows_add_up_only_once(batches):
-    printed = python(
-        """
-        import sys, numpy as np, streammetrics as sm
-        rng, m, batches = np.random.default_rng(0), sm.BinaryMetrics(), int(sys.argv[1])
-        for scores in rng.random((batches, 1_800_000 // batches), np.float32):
-            m.update(rng.integers(2, size=len(scores)), scores)
-        print(m.compute()["count"], "numba" in sys.modules)
-        """,
-        batches,
-    )
-    assert printed.split() == ["1800000", "False"]
-
-
-def test_a_small_file_is_evaluated_without_numba(tmp_path):
-    y, s = draw(rows=3000)
-    path = tmp_path / "rows.csv"
-    np.savetxt(path, np.c_[y, s, s**2 + y / 9], "%g", ",", header="y,old,new", comments="")
-    printed = python(
-        """
-        import sys, streammetrics as sm
-        print(sm.evaluate(sys.argv[1], label="y", score=["old", "new"]))
-        print("numba" in sys.modules)
-        """,
-        path,
-    )
-    assert printed.split()[-1] == "False"
+    first, second = both_ways(counted)
+    assert first == second

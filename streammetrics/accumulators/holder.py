@@ -159,8 +159,6 @@ class Holder(Generic[_State]):
                     labels, scores, None, mask, ignored, sides, copies, None, filled
                 ):
                     return True
-            if not kernels.worth_it(len(scores), shortcut=True):
-                return False
             try:
                 self.add(BinaryArrays(*arguments))
             except BadRowError:
@@ -171,7 +169,7 @@ class Holder(Generic[_State]):
         """They are for small batches, once enough have come to be worth the memory."""
         tally = cast(Tally, self.contents)
         small = 4 * len(scores) <= buffer.ROWS <= 32 * tally.rows and not tally.known_on_grid
-        if small and self._may_buffer(0) and kernels.worth_it(len(scores), shortcut=True):
+        if small and self._may_buffer(0):
             return self.buffer.open_arrays(scores.dtype)
         return None
 
@@ -237,7 +235,7 @@ class Holder(Generic[_State]):
 
     def _should_go_live(self, tally: Tally, scores: int) -> bool:
         was_live = isinstance(self.contents, LiveTally)
-        if not (tally.known_on_grid and (was_live or kernels.worth_it(scores, shortcut=True))):
+        if not tally.known_on_grid:
             return False
         self._batches += 1
         cells = tally.layout.width * tally.layout.edges.bins

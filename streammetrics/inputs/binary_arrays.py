@@ -26,7 +26,7 @@ Arguments = tuple[Array, Array, Array | None, Array | None, float | None]
 
 
 class BadRowError(Exception):
-    """A kernel met a bad row. Checked as a `Batch`, the rows name it or skip it."""
+    """A kernel met a bad row, or is not compiled yet. The rows must be checked as a `Batch`."""
 
 
 class BinaryArrays(NamedTuple):

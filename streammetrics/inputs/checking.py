@@ -90,7 +90,7 @@ def encoded(settings: Settings, rows: Rows, given_scores: Array) -> Rows:
         sides, scores, kept = rows.sides, rows.scores, rows.kept
         at = settings.row_edges if scores.dtype == np.float32 else thresholds
         kept = kept if kept is not None and kept.shape == scores.shape else None
-        decisions = kernels.suited_to(scores.size).row_decisions(sides, scores, at, kept)
+        decisions = kernels.row_decisions(sides, scores, at, kept)
         rows = rows._replace(top_scores=decisions)
     if rows.kept is None:
         return rows
@@ -106,7 +106,7 @@ def _plain_pairs(task: Task, batch: Batch, block: Block) -> Rows | None:
     labels, predicted, ignored = batch.labels[block], batch.scores[block], task.ignore_label
     extras = batch.masks or any(a is not None for a in (batch.weights, batch.times, batch.keys))
     typed = labels.shape[-1] == 1 and {labels.dtype, predicted.dtype} <= _CLASS_DTYPES
-    if extras or not (typed and task.numbered and kernels.worth_it(labels.size)):
+    if extras or not (typed and task.numbered):
         return None
     if not (ignored is None or (type(ignored) is int and abs(ignored) < 2**63)):
         return None

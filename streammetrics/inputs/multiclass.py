@@ -6,7 +6,7 @@ from streammetrics import kernels
 from streammetrics.inputs import ambiguity
 from streammetrics.inputs.arrays import if_any, in_order_of, squeezed
 from streammetrics.inputs.labels import IGNORED, UNKNOWN, Decoded, LabelRule
-from streammetrics.inputs.predictions import top_classes
+from streammetrics.inputs.predictions import softmax, top_classes
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.tasks import Binary, Task
 from streammetrics.runtime.aliases import Array
@@ -87,8 +87,10 @@ class Multiclass(Task):
                 np.empty((len(scores), 0)),
             )
             return rows._replace(sides=nothing, scores=nothing, outcomes=pairs)
-        loops, order = kernels.suited_to(scores.size), in_order_of(given_scores, scores)
-        scores = loops.softmax(scores) if self.from_logits else scores
-        outcomes, top_scores, off = loops.outcome_cells(classes, order, scores)
+        order, length = in_order_of(given_scores, scores), len(scores)
+        scores = softmax(scores) if self.from_logits else scores
+        outcomes, off = np.empty((length, 2), np.int64), np.empty((length, 1), bool)
+        top_scores = np.empty((length, 1), scores.dtype)
+        kernels.outcome_cells(classes, order, scores, outcomes, top_scores, off)
         off = None if self.from_logits else if_any(off)
         return Rows(classes, scores, rows.weights, rows.kept, outcomes, top_scores, off, *rows[7:])

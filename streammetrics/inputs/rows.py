@@ -89,7 +89,7 @@ class Rows(NamedTuple):
             return
         single = all(a is None or (a.size == len(a) and a.flags.c_contiguous) for a in self[:-1])
         many = len(groups) >= max(_MANY_ROWS, 16 * (high - low))
-        if single and many and kernels.worth_it(len(groups)):
+        if single and many:
             yield from self._dealt(groups - low if low else groups, low)
             return
         order = stable_order(groups - low)
@@ -102,11 +102,18 @@ class Rows(NamedTuple):
     def _dealt(self, groups: Ints, low: int) -> Iterator[tuple[int, "Rows"]]:
         groups = groups.astype(np.intp, copy=False)
         bounds = np.concatenate([[0], np.cumsum(np.bincount(groups))])
-        arrays = [None if a is None else kernels.dealt(groups, bounds, a) for a in self[:-1]]
+        arrays = [None if a is None else _dealt(groups, bounds, a) for a in self[:-1]]
         rows = Rows._make([*arrays, self.key_names])
         for group, (start, stop) in enumerate(pairwise(bounds.tolist()), low):
             if start < stop:
                 yield group, rows.take(slice(start, stop))
+
+
+def _dealt(groups: Ints, bounds: Ints, array: Array) -> Array:
+    bits = array.reshape(-1).view(f"u{array.itemsize}")  # So that one loop serves each size.
+    out = np.empty_like(bits)
+    kernels.deal(groups, bounds, bits, out)
+    return out.view(array.dtype).reshape(array.shape)
 
 
 def joined(parts: Sequence[Rows]) -> Rows:

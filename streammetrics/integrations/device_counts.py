@@ -14,7 +14,7 @@ from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.labels import IGNORED, UNKNOWN
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
-from streammetrics.kernels.plain import SUM_TOLERANCE
+from streammetrics.kernels.plain.argmax import SUM_TOLERANCE
 from streammetrics.runtime.aliases import Array, Floats, Numbers
 from streammetrics.runtime.limits import MAX_WEIGHT
 from streammetrics.runtime.signals import Step, in_one_step

@@ -67,8 +67,8 @@ def auc_sample(store: Store, auc: float, totals: Floats, rows: Floats, sign: int
     if min(n, p) <= 1:
         return AucSample(auc, math.nan, max(n, 1), max(p, 1))
     rising = auc if sign > 0 else 1 - auc  # Reversing the order changes no variance.
-    loops, (negatives, positives) = kernels.suited_to_reading(store.size, 1), totals.tolist()
-    sums = loops.placement_sums(*store.ranked()[:2], rising, negatives, positives)
+    negatives, positives = totals.tolist()
+    sums = kernels.placement_sums(*store.ranked()[:2], rising, negatives, positives)
     return AucSample(auc, sums[0] / positives / (p - 1) + sums[1] / negatives / (n - 1), n, p)
 
 

@@ -38,13 +38,12 @@ def rank_sums(store: Store, with_precision: bool, sign: int, units: Floats | Non
     ranked = store.ranked() if sign > 0 else store.ranked().reversed()
     places = _NO_PLACES if units is None else np.ascontiguousarray(store.places()[::sign])
     spread = places, np.zeros((2, store.layout.width)) if units is None else units
-    loops = kernels.suited_to_reading(store.size, store.layout.width)
-    sums: Floats = loops.ranking_sums(*ranked, 1.0, with_precision, store.level > 0, *spread)
+    sums: Floats = kernels.ranking_sums(*ranked, 1.0, with_precision, store.level > 0, *spread)
     total = sums[:, 3:5].max() if ranked.positives.dtype.kind == "f" else 1
     if total and not _SAFE_TOTALS[0] < total < _SAFE_TOTALS[1]:
         # Products of such weights leave the range of float64.
         scale = 2.0 ** min(-math.frexp(total)[1], 1000)
-        sums[:, :3] = loops.ranking_sums(*ranked, scale, False, False, *spread)[:, :3]
+        sums[:, :3] = kernels.ranking_sums(*ranked, scale, False, False, *spread)[:, :3]
     return sums
 
 

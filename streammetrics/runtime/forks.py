@@ -6,7 +6,7 @@ batches. The price is a rule: hold one object's lock at a time.
 
 import functools
 import itertools
-import logging  # noqa: F401 (see `_hook_into_forks`)
+import logging  # noqa: F401 (see `hook_into_forks`)
 import os
 import threading
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _begun_in = _noticed_in = os.getpid()
 
 
 def next_lock() -> "threading.RLock":
-    _hook_into_forks()
+    hook_into_forks()
     return _POOL[next(_turns) % len(_POOL)]
 
 
@@ -62,7 +62,7 @@ def _release_all() -> None:
 
 
 @functools.cache
-def _hook_into_forks() -> None:
+def hook_into_forks() -> None:
     """Later hooks run first. Numba logs while one of these locks is held, so a fork must get them
     before it takes the lock of `logging`, whose hook is therefore registered earlier."""
     if hasattr(os, "register_at_fork"):

@@ -5,18 +5,20 @@ import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
+_Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 # Beyond this, memory bandwidth is the limit.
 _MOST_BY_DEFAULT = 8
+_MOST_AHEAD = 4
 _cap: int | None = None
 
 
@@ -70,6 +72,29 @@ def on_threads(jobs: Sequence[Callable[[], _Result]], threads: int) -> list[_Res
         return [outcome.result() for outcome in outcomes]
     finally:
         waiting.clear()
+
+
+def ahead(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
+) -> Iterator[_Result]:
+    """As `map`, on a few threads that keep a step ahead. An error of `items` comes in its turn."""
+    threads, fault = min(threads, _MOST_AHEAD), None
+    with ThreadPoolExecutor(threads, "streammetrics-reader") as pool:
+        items, running = iter(items), deque[Future[_Result]]()
+        while True:
+            try:
+                running.append(pool.submit(function, next(items)))
+            except StopIteration:
+                break
+            except Exception as error:
+                fault = error
+                break
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    if fault:
+        raise fault
 
 
 def threads_for(work: int, least: int) -> int:

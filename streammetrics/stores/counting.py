@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streammetrics import kernels
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.binning.ordinals import to_ordinals
 from streammetrics.inputs.rows import Rows
@@ -13,11 +12,11 @@ from streammetrics.stores.cells import (
     Cells,
     gathered_rows,
     no_cells,
-    one_column,
     side_by_side,
 )
 from streammetrics.stores.dense import DenseStore
 from streammetrics.stores.lookups import MOST_INDEXED_SCORES, Column, KnownScores, Pages
+from streammetrics.stores.sorting import sorted_cells
 from streammetrics.stores.store import Store
 
 # With fewer rows than this, going column by column costs more than it saves.
@@ -51,8 +50,6 @@ def with_rows(store: Store, recent: Recent | None, rows: Rows) -> tuple[Store, R
     layout, length = store.layout, len(rows.scores)
     if not rows.scores.size:
         return store, recent
-    if recent is None and not kernels.worth_it(rows.scores.size):
-        return _with_cells(store, _sort_entries(layout, store.level, rows))
     if not store.level and recent is None and needs_grid(layout, rows):
         store = Store(layout, GRID, store.at(GRID))
     if store.level == GRID and 8 * length >= layout.edges.bins:
@@ -118,8 +115,8 @@ def _columns(rows: Rows) -> list[Column]:
 
 def exact_cells(sides: Bools, scores: Array, weights: Floats | None) -> Cells:
     """Of one column of contiguous float32 or float64 scores."""
-    if weights is None and kernels.worth_it(len(scores)):
-        return one_column(*kernels.sorted_cells(sides, scores))
+    if weights is None:
+        return sorted_cells(sides, scores)
     return gathered_rows(1, None, to_ordinals(scores), sides, weights)
 
 

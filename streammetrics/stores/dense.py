@@ -9,6 +9,7 @@ from streammetrics import kernels
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.inputs.binary_arrays import BadRowError, BinaryArrays
 from streammetrics.inputs.rows import Rows
+from streammetrics.kernels.plain.counting import additions
 from streammetrics.runtime.aliases import Array, Floats, Ints
 from streammetrics.runtime.signals import Step
 from streammetrics.stores.cells import Cells, Counts, dtype_for, from_arrays, largest
@@ -17,6 +18,14 @@ from streammetrics.stores.store import Ranked, Store
 # A new store can take this many rows, whatever its counts' type.
 ROOM = 1 << 30
 _ROWS_FOR_SLOTS = 1 << 21
+_ASIDE = np.empty(0, np.int64)  # Rows that are counted aside need no check beforehand.
+
+
+def adding(counts: Array, cells: Array, weights: Floats | None) -> Step:
+    """Return `kernels.add_cells` as a step, which its NumPy function is not."""
+    if kernels.add_cells(counts, cells[:0], weights):
+        return partial(kernels.add_cells, counts, cells, weights)
+    return partial(np.add.at, *additions(counts, cells, weights))
 
 
 def _dtype(layout: Layout, counts: Counts, weighted: bool) -> type[np.generic]:
@@ -76,19 +85,15 @@ class DenseStore(Store):
         return from_arrays(*self.counts[position, :, None])
 
     def counting(self, rows: Rows) -> Step:
-        """Return the one kernel call that adds valid rows. Weights need float counts."""
+        """Return the step that adds valid rows. Weights need float counts."""
         plan, table = self.layout.edges.plan, self.layout.edges.table
         sides, scores, weights = rows[:3]
-        if self.layout.width == 1:
-            flat = sides[:, 0], scores[:, 0], None if weights is None else weights[:, 0]
-            count = partial(kernels.count_binary, *flat, None, None)
-            return partial(count, plan, table, self.flat, None, None)
         counts = self.flat.reshape(self.layout.width, -1)
         cells = np.empty(scores.shape, np.uint16 if counts.shape[1] < 1 << 16 else np.uint32)
         kernels.score_cells(sides, scores, plan, table, cells)
         if rows.kept is not None:
             cells[~rows.kept] = counts.shape[1]  # The kernel passes over what is out of range.
-        return partial(kernels.add_cells, counts, cells, weights)
+        return adding(counts, cells, weights)
 
     def count_arrays(self, chunks: Sequence[BinaryArrays], squares: Floats | None) -> int:
         """Check and add rows in one pass, and return their number. A bad one spoils the counts."""
@@ -104,7 +109,7 @@ class DenseStore(Store):
         )
         for chunk in chunks:
             if (
-                counted := kernels.count_binary(*chunk, plan, edges.table, counts, squares, None)
+                counted := kernels.count_binary(*chunk, plan, edges.table, counts, squares, _ASIDE)
             ) < 0:
                 raise BadRowError
             rows += counted

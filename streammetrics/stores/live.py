@@ -17,7 +17,7 @@ from streammetrics.runtime.limits import MAX_ROWS, check_rows
 from streammetrics.runtime.signals import Step, in_one_step
 from streammetrics.runtime.threads import on_threads, threads_for
 from streammetrics.stores.cells import from_arrays, one_column
-from streammetrics.stores.dense import ROOM, DenseStore
+from streammetrics.stores.dense import ROOM, DenseStore, adding
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
@@ -125,11 +125,8 @@ class LiveTally:
         if top := self._top_taken_from(rest):
             steps.append(partial(setattr, self, "top", top))
         if self.outcomes is not None and rows.outcomes is not None:
-            adding = partial(kernels.add_cells, self.outcomes)
-            adding(rows.outcomes[:0], rows.weights)  # It may have to compile, which can fail.
-            steps.append(partial(adding, rows.outcomes, rows.weights))
+            steps.append(adding(self.outcomes, rows.outcomes, rows.weights))
         if self.top and (tops := rows.tops()):
-            self.top.dense.counting(tops._replace(scores=tops.scores[:0]))()  # Likewise.
             steps += self.top.adding(tops)
         return steps
 

@@ -27,6 +27,7 @@ from streammetrics.stores.store import Store, total_of
 _LEAST_BACKLOG = 2048
 _EXACT_BACKLOG = 1 << 23
 _PART_BYTES = 400
+_SAMPLE = 512
 _SMALLEST_NORMAL = np.finfo(np.float64).tiny
 
 _Chain = tuple[Rows, "_Chain"] | None
@@ -196,7 +197,9 @@ class Tally(State, kinds=tuple(TASKS)):
                 counts = self._counts._replace(squares=earlier, counted=self._counts.waiting)
             store, outcomes, squares, recent, waiting, backlog, patience, counted = counts
             backlog += scores + PART_OVERHEAD
-            if backlog > patience and backlog > (patience := _patience(store, outcomes, alone)):
+            if backlog > patience and backlog > (
+                patience := _patience(store, outcomes, alone, rows)
+            ):
                 counts = self._sorted(counts._replace(waiting=(rows, waiting)))
             else:
                 waiting = rows.detached(), waiting
@@ -373,7 +376,7 @@ def _outcome_cells(rows: Rows, possible: int) -> Cells:
     return found
 
 
-def _patience(store: Store, outcomes: Cells, alone: bool) -> int:
+def _patience(store: Store, outcomes: Cells, alone: bool, rows: Rows | None = None) -> int:
     """How many scores may wait. Sorting copies the cells, so it must not come much more often."""
     width, budget = store.layout[1:]
     in_proportion = max(_LEAST_BACKLOG, 2 * store.size or len(outcomes) // 32)
@@ -381,7 +384,14 @@ def _patience(store: Store, outcomes: Cells, alone: bool) -> int:
         return max(in_proportion, _EXACT_BACKLOG if alone else 0)
     # A little over the budget, so that `needs_grid` can tell at the first look.
     most = width * (default_budget(width) or _LEAST_BACKLOG // 64) * 5 // 4
+    if rows and not (alone or store.level) and _hardly_tied(rows.scores):
+        in_proportion = max(in_proportion, width * budget * 5 // 4)  # A row is smaller than a cell.
     return most if alone else min(in_proportion, most)
+
+
+def _hardly_tied(scores: Array) -> bool:
+    sample = np.sort(scores[:_SAMPLE, :1], axis=None)
+    return np.count_nonzero(sample[1:] != sample[:-1]) > _SAMPLE * 0.99
 
 
 def _unchained(chain: _Chain, end: _Chain = None) -> list[Rows]:

@@ -41,7 +41,7 @@ _MOST_PERIODS = 10_000
 # With more, weights' buckets would take too much memory, and Kish's effective rows must do.
 _MOST_CLASSES_IN_BUCKETS = 16
 _ROWS_PER_KEY = 1 << 14
-_MOST_WAITING_BYTES = 1 << 27
+_MOST_WAITING_BYTES = 1 << 25
 
 
 class Counter:

@@ -195,17 +195,18 @@ class Plan:
 
     def wanted(self, names: Sequence[str], optional: Collection[str] = ()) -> Wanted:
         """The columns `names` and, where a table has them, those of `optional`."""
-        as_text = {*self.label, *self.by, *self.slices, self.time, self.cluster, *chain(*self.ids)}
+        as_text = {*self.label, *self.by, *self.slices, self.cluster, *chain(*self.ids)}
         amounts = filter(None, (self.weight, self.positives, self.total))
         scores = () if self.predicts_classes else (*self.scores, *self.paired.values())
         flags = set(self.label) - {*self.details.values()} if self.binary else ()
         return Wanted(
             list(dict.fromkeys([*names, *optional])),
             set(optional) - set(names),
-            {*scores, *amounts} - as_text,
+            {*scores, *amounts} - as_text - {self.time},
             flags,
             self.decimal != ",",
             self.paired,
+            {self.time} - as_text if self.time and self.time_format in (None, "seconds") else (),
         )
 
     def blank(self, model: str, width: int = 2, multilabel: bool = False) -> Mergeable:

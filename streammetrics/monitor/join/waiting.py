@@ -39,7 +39,7 @@ class Entries(NamedTuple):
 
 @dataclasses.dataclass(slots=True)
 class _Table:
-    """The arrays that `kernels/waiting.py` describes, and the counts as they were last kept."""
+    """The arrays that `kernels/compiled/waiting.py` describes, and the counts as last kept."""
 
     room: Entries
     left: Array

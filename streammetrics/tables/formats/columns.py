@@ -26,6 +26,7 @@ class Wanted(NamedTuple):
     decimal_point: bool = True  # False if a point is known to mark thousands.
     # Names like cat=p0, and the columns that they mean unless the table has all those names.
     paired: Mapping[str, str] = MappingProxyType({})
+    times: Collection[str] = ()  # Those whose numbers it may hand over as floats.
 
 
 class Block(NamedTuple):

@@ -2,9 +2,7 @@
 
 import csv
 import io
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, NamedTuple
 
@@ -14,14 +12,13 @@ from pyarrow import compute
 from pyarrow import csv as arrow_csv
 
 from streammetrics.runtime.aliases import Bools, Ints
-from streammetrics.runtime.threads import usable_threads
+from streammetrics.runtime.threads import ahead, usable_threads
 from streammetrics.tables.formats.columns import Block, Wanted
 from streammetrics.tables.formats.layout import Layout, named_layout, numbered_layout, rows_in
 from streammetrics.tables.formats.nested import check_leads_in, picked
 from streammetrics.tables.formats.quoting import QuoteError, Quoting
 
 _BLOCK_BYTES = 1 << 22
-_MOST_THREADS = 4
 
 
 class _Split(NamedTuple):
@@ -64,23 +61,13 @@ class Delimited:
 
     def blocks(self, first: str, rest: IO[str]) -> Iterator[Block]:
         texts = self._quoting.blocks(first, rest, _BLOCK_BYTES)
-        threads = min(usable_threads(), _MOST_THREADS)
-        ahead: deque[Future[_Split]] = deque()
-        fault = None
-        with ThreadPoolExecutor(threads, "streammetrics-csv") as pool:
-            try:
-                for text in texts:
-                    ahead.append(pool.submit(self._parsed, text))
-                    if self._typed is None:
-                        self._check_first(ahead[0].result().table)
-                    if len(ahead) > threads or self._typed is None:
-                        yield self._numbered(ahead.popleft().result())
-            except QuoteError as error:
-                fault = error  # The rows above it come first, as may their faults.
-            while ahead:
-                yield self._numbered(ahead.popleft().result())
-        if fault:
-            raise ValueError(f"line {self._lines + fault.line} {fault}")
+        try:
+            while self._typed is None and (text := next(texts, None)) is not None:
+                self._check_first((parsed := self._parsed(text)).table)
+                yield self._numbered(parsed)
+            yield from map(self._numbered, ahead(self._parsed, texts, usable_threads()))
+        except QuoteError as error:
+            raise ValueError(f"line {self._lines + error.line} {error}") from None
 
     def _check_first(self, table: pa.Table) -> None:
         for name, (at, steps) in self._places.items():

@@ -1,13 +1,18 @@
-"""JSON Lines. Arrow's reader needs one type per field, and cannot say which line is at fault."""
+"""JSON Lines, of which a field may have any type, and any line may be bad."""
 
+import io
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import IO
 
+import pyarrow as pa
+
+from streammetrics.runtime.threads import ahead, usable_threads
 from streammetrics.tables.formats.columns import Block, Header, MissingColumnError, Wanted, readings
 from streammetrics.tables.formats.nested import decode_json, field, json_column, walked
+from streammetrics.tables.formats.typed_json import TypedJson
 
 _BLOCK_BYTES = 1 << 22
 
@@ -21,17 +26,46 @@ def looks_like_json_lines(head: Sequence[str]) -> bool:
 
 
 def read_json_lines(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Block]:
-    chunks = itertools.chain(
-        [head + rest.readlines(_BLOCK_BYTES)], iter(lambda: rest.readlines(_BLOCK_BYTES), [])
-    )
-    names, done = None, 0
-    for lines in chunks:
+    """The first lines settle the columns. They are few if they have all that is wanted."""
+    head, reader = head + rest.readlines(_BLOCK_BYTES // 64), JsonLines(wanted)
+    if not all(map(keys_of(decoded_lines(head, 0)[0]).spellings, wanted.names)):
+        head += rest.readlines(_BLOCK_BYTES)
+    yield reader.decoded(head, 0)
+    done, texts = len(head), iter(lambda: rest.read(_BLOCK_BYTES) + rest.readline(), "")
+    for text, typed in ahead(lambda text: (text, reader.typed(text)), texts, usable_threads()):
+        lines = [] if typed else io.StringIO(text, newline="").readlines()
+        yield (block := numbered(typed, done) if typed else reader.decoded(lines, done))
+        done += len(lines) or block.length
+
+
+class JsonLines:
+    """Arrow reads a block that is like the earlier ones. Any other goes through Python's decoder,
+    which can say what is wrong with each line."""
+
+    def __init__(self, wanted: Wanted, is_log: bool = False) -> None:
+        """In a log, a field may first occur at any time."""
+        self._wanted, self._is_log = wanted, is_log
+        self._names: list[str] | None = None
+        self._typed = TypedJson(wanted)
+
+    def typed(self, text: str) -> dict[str, pa.Array] | None:
+        """Return the columns if Arrow can read each line. Any thread may call it."""
+        return self._typed.columns(text, self._names) if self._names else None
+
+    def decoded(self, lines: list[str], done: int) -> Block:
         records, numbers, unreadable = decoded_lines(lines, done)
-        keys, done = keys_of(records), done + len(lines)
-        if names is None and records:
-            names = _checked_names(records, keys, wanted)
-        columns = {name: json_column(values_of(records, keys, name)) for name in names or ()}
-        yield Block(columns, numbers.__getitem__, unreadable=unreadable)
+        keys = keys_of(records)
+        if self._is_log:
+            self._names = keys.to_read(self._wanted._replace(optional=()))
+        elif self._names is None and records:
+            self._names = _checked_names(records, keys, self._wanted)
+        self._typed.learn(records, lambda index: lines[numbers[index] - done - 1])
+        columns = {name: json_column(values_of(records, keys, name)) for name in self._names or ()}
+        return Block(columns, numbers.__getitem__, unreadable=unreadable)
+
+
+def numbered(columns: dict[str, pa.Array], done: int) -> Block:
+    return Block(columns, lambda index: done + index + 1)
 
 
 def decoded_lines(

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from streammetrics import kernels
 from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import Mergeable, like, settings_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.inputs.labels import IGNORED, UNKNOWN
+from streammetrics.inputs.predictions import softmax
 from streammetrics.inputs.settings import Settings, configure
 from streammetrics.inputs.tasks import Binary, Unlabelled
 from streammetrics.monitor.join.label_join import LabelJoin, hold_clock
@@ -114,7 +114,7 @@ class LogCounter:
             scores, self.since = predictions.scores, min(self.since, float(predictions.times.min()))
             logits = plan.from_logits and plan.per_class
             windows.scores.update(
-                kernels.suited_to(scores.size).softmax(scores) if logits else scores,
+                softmax(scores) if logits else scores,
                 **predictions.keywords,
             )
         if windows.join:

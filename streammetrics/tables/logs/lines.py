@@ -4,9 +4,8 @@ import re
 
 from streammetrics.tables.formats.columns import Block, Wanted
 from streammetrics.tables.formats.delimited import Delimited, layout_of
-from streammetrics.tables.formats.json_lines import decoded_lines, keys_of, values_of
+from streammetrics.tables.formats.json_lines import JsonLines, decoded_lines, keys_of, numbered
 from streammetrics.tables.formats.layout import Layout
-from streammetrics.tables.formats.nested import json_column
 from streammetrics.tables.formats.reading import Dialect
 
 _LINES_FOR_A_LAYOUT = 20
@@ -19,7 +18,7 @@ class LogLines:
         self._wanted, self._dialect, self._done = wanted, dialect, 0
         self._layout: Layout | None = before._layout if before else None
         self._delimited: Delimited | None = None
-        self._is_json, self._header = False, ""
+        self._json, self._is_json, self._header = JsonLines(wanted, is_log=True), False, ""
 
     def blocks(self, text: str) -> list[Block]:
         if self._delimited or self._is_json:
@@ -65,8 +64,5 @@ class LogLines:
             if self._header and self._header in text:  # Also where a writer has started anew.
                 text = re.sub(rf"(?m)^{re.escape(self._header)}$", "", text)
             return self._delimited.block_of_lines(text, done)
-        records, numbers, unreadable = decoded_lines(text.split("\n")[:-1], done)
-        keys = keys_of(records)
-        names = keys.to_read(self._wanted._replace(optional=()))
-        columns = {name: json_column(values_of(records, keys, name)) for name in names}
-        return Block(columns, numbers.__getitem__, unreadable=unreadable)
+        typed = self._json.typed(text)
+        return numbered(typed, done) if typed else self._json.decoded(text.split("\n")[:-1], done)

@@ -170,7 +170,7 @@ def _has_value(block: Block, names: Sequence[str], words: Bools | bool = True) -
     found = np.zeros(block.length, bool)
     for column in map(block.columns.__getitem__, names):
         if pa.types.is_floating(column.type):
-            found |= ~(np.isnan(np.asarray(column)) & words)
+            found |= np.asarray(column.is_valid()) & ~(np.isnan(np.asarray(column)) & words)
             continue
         text = as_text(column)
         filled = np.asarray(compute.not_equal(text, ""))

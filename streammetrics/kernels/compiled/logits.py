@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streammetrics.kernels.policy import kernel
+from streammetrics.kernels.compiled.policy import kernel
 from streammetrics.runtime.aliases import Array
 
 
 @kernel
-def _below_top(logits: Array) -> Array:
+def below_top(logits: Array) -> Array:
     shifted = np.empty(logits.shape, np.float64)
     for row in range(logits.shape[0]):
         top = logits[row, 0]
@@ -20,19 +20,10 @@ def _below_top(logits: Array) -> Array:
 
 
 @kernel
-def _normalise(values: Array) -> None:
+def normalise(values: Array) -> None:
     for row in range(values.shape[0]):
         total = 0.0
         for column in range(values.shape[1]):
             total += values[row, column]
         for column in range(values.shape[1]):
             values[row, column] /= total
-
-
-def softmax(logits: Array) -> Array:
-    """Row-wise softmax in float64, so that confident rows keep their order."""
-    values = _below_top(logits)
-    with np.errstate(under="ignore"):
-        np.exp(values, out=values)  # NumPy's exp is vectorised; Numba's is not.
-    _normalise(values)
-    return values

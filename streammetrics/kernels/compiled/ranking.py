@@ -5,16 +5,15 @@ import math
 import numpy as np
 from numpy import uint64
 
-from streammetrics.kernels import plain
-from streammetrics.kernels.plain import EXACT_TERMS
-from streammetrics.kernels.policy import inline, kernel, reordered
+from streammetrics.kernels.compiled.policy import inline, kernel, reordered
+from streammetrics.kernels.plain.ranking import EXACT_TERMS, expected_precisions, is_tie
 from streammetrics.runtime.aliases import Array, Floats, Ints
 
 _RUN = 32
 
 _Column = tuple[Array, Array, Ints, Floats]
 
-_is_tie, _expected_precisions = inline(plain.is_tie), inline(plain.expected_precisions)
+_is_tie, _expected_precisions = inline(is_tie), inline(expected_precisions)
 
 
 @reordered

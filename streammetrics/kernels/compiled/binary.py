@@ -4,8 +4,8 @@ import numba
 from numpy import float64, int64, uint32, uint64
 
 from streammetrics.binning.edges import AS_SLOTS, BY_BITS
-from streammetrics.kernels.intrinsics import STACK_CELLS, aligned_stack_cells, prefetch
-from streammetrics.kernels.locate import (
+from streammetrics.kernels.compiled.intrinsics import STACK_CELLS, aligned_stack_cells, prefetch
+from streammetrics.kernels.compiled.locate import (
     BLOCK,
     FEW_CUTS,
     grid_bin,
@@ -15,7 +15,7 @@ from streammetrics.kernels.locate import (
     slot,
     slot_table,
 )
-from streammetrics.kernels.policy import inline, kernel, reordered
+from streammetrics.kernels.compiled.policy import inline, kernel, reordered
 from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 from streammetrics.runtime.limits import MAX_WEIGHT
 
@@ -99,16 +99,16 @@ def count_binary(
     table: Array,
     counts: Array,
     squares: Floats | None,
-    added: Ints | None,
+    added: Ints,
 ) -> int:
     """Add rows to `counts` (negatives, then positives). Return their number, or -1 if one is bad.
 
     The rows' squared weights are added to `squares`, likewise by side.
-    Given `added`, the number is added to `added[0]` as well, a bad batch changes nothing, and every
-    batch is refused once `added[1]` is set. Without, a bad batch spoils `counts`.
+    The number is added to `added[0]` as well, a bad batch changes nothing, and every batch is
+    refused once `added[1]` is set. If `added` is empty, a bad batch spoils `counts`.
     """
     bad, left_out, of_negatives, of_positives = False, 0, 0.0, 0.0
-    if added is not None:
+    if len(added):
         for i in range(len(scores)):
             bad |= _is_bad(labels, scores, weights, i) & _is_kept(labels, mask, ignored, i)
         if bad or added[1]:
@@ -180,7 +180,7 @@ def count_binary(
     if squares is not None:
         squares[0] += of_negatives
         squares[1] += of_positives
-    if added is not None:
+    if len(added):
         added[0] += len(scores) - left_out
     return -1 if bad else len(scores) - left_out
 

@@ -2,9 +2,9 @@
 
 from numpy import uint64
 
-from streammetrics.kernels.intrinsics import prefetch
-from streammetrics.kernels.locate import locate
-from streammetrics.kernels.policy import inline, kernel
+from streammetrics.kernels.compiled.intrinsics import prefetch
+from streammetrics.kernels.compiled.locate import locate
+from streammetrics.kernels.compiled.policy import inline, kernel
 from streammetrics.runtime.aliases import Array
 
 # Counts are added a few columns at a time, so that the bins they keep hitting stay in the cache.
@@ -35,9 +35,10 @@ def _weight(weights: Array | None, row: int, column: int) -> float:
 
 
 @kernel
-def add_cells(counts: Array, cells: Array, weights: Array | None) -> None:
+def add_cells(counts: Array, cells: Array, weights: Array | None) -> bool:
     """Add 1, or the weight of its row or entry, at each cell that its column's counts have.
 
+    It returns True, by which a caller knows that no signal handler can split such a call.
     The cost is cache misses, so the next tile's counts are fetched while this one's are added to.
     """
     (rows, columns), size = cells.shape, uint64(counts.shape[1])
@@ -61,3 +62,4 @@ def add_cells(counts: Array, cells: Array, weights: Array | None) -> None:
             place = uint64(flat_cells[uint64(row * columns + last)])
             if place < size:
                 flat_counts[uint64(last) * size + place] += _weight(weights, row, last)
+    return True

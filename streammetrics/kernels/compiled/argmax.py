@@ -3,9 +3,9 @@
 import numpy as np
 from numpy import int32, int64, uint64
 
-from streammetrics.kernels.plain import SUM_TOLERANCE
-from streammetrics.kernels.policy import inline, kernel, reordered
-from streammetrics.kernels.sorting import ordinal
+from streammetrics.kernels.compiled.policy import inline, kernel, reordered
+from streammetrics.kernels.compiled.sorting import ordinal
+from streammetrics.kernels.plain.argmax import SUM_TOLERANCE
 from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 
 _TILE = 1024
@@ -128,9 +128,11 @@ def _rank_across_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> No
 
 
 @kernel
-def _outcome_cells(
+def outcome_cells(
     labels: Array, order: Array, scores: Array, outcomes: Ints, tops: Array, off: Bools
 ) -> None:
+    """Per row, the cells of its true class's rank and prediction by `order`; its top score; and
+    whether `order` does not add up to 1."""
     rows, columns = order.shape
     if columns < _NARROW:
         _rank_across_rows(labels, order, outcomes, off)
@@ -141,21 +143,11 @@ def _outcome_cells(
         outcomes[row, 1] += (min(max(labels[row], 0), columns - 1) + 1) * columns
 
 
-def outcome_cells(labels: Array, order: Array, scores: Array) -> tuple[Ints, Array, Bools]:
-    """Per row, the cells of its true class's rank and prediction by `order`; its top score; and
-    whether `order` does not add up to 1."""
-    # Numba turns a Ctrl-C into a SystemError if it comes while a tuple of arrays is returned.
-    rows = len(order)
-    found = np.empty((rows, 2), int64), np.empty((rows, 1), scores.dtype), np.empty((rows, 1), bool)
-    _outcome_cells(labels, order, scores, *found)
-    return found
-
-
 @kernel
 def pair_outcomes(
     labels: Array, predicted: Array, classes: int, ignored: int | None, out: Array
 ) -> int:
-    """Write the outcome of each row that is not ignored. Return their number, or -1 for a fault."""
+    """Write the outcome of each row that is not ignored. Return their number, or -1 to decline."""
     bad, kept_rows = False, 0
     for i in range(len(labels)):
         label, guess, kept = np.int64(labels[i]), np.int64(predicted[i]), True

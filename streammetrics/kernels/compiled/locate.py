@@ -7,8 +7,8 @@ from numpy import float32, int32, uint32, uint64
 from streammetrics.binning.edges import AS_SLOTS, BY_BITS, BY_SPACING, PLAN_HEADER, PLAN_SLOTS
 from streammetrics.binning.grid import KEY_BIAS
 from streammetrics.binning.slots import EXTRA_BITS, FAR_SCALE, NEAR_SCALE
-from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
-from streammetrics.kernels.policy import inline, kernel
+from streammetrics.kernels.compiled.intrinsics import STACK_CELLS, stack_cells
+from streammetrics.kernels.compiled.policy import inline, shared
 from streammetrics.runtime.aliases import Array
 
 # Up to here, comparing with every cut is faster than searching them.
@@ -137,7 +137,7 @@ def _by_slots(scores: Array, plan: Array, out: Array) -> None:
         out[i] = bins[slot(scores[i], shift)]
 
 
-@kernel
+@shared
 def locate(scores: Array, plan: Array, table: Array, out: Array) -> None:
     """Write each score's bin to `out`. `plan` and `table` come from `Edges`."""
     edges, cuts = table[: plan[2]], table[plan[2] :]

@@ -12,12 +12,11 @@ A table is a tuple of six arrays:
 import numpy as np
 from numpy import uint64
 
-from streammetrics.kernels.intrinsics import borrowed, prefetch
-from streammetrics.kernels.policy import inline, kernel
+from streammetrics.kernels.compiled.intrinsics import borrowed, prefetch
+from streammetrics.kernels.compiled.policy import inline, kernel
+from streammetrics.kernels.plain.waiting import Table
 from streammetrics.runtime.aliases import Array, Floats, Ints
 from streammetrics.runtime.limits import WAITING_BLOCK as _BLOCK
-
-Table = tuple[Array, Floats, Array, Array, Floats, Ints]
 
 _AHEAD = 16  # Rows. Nearly every look into a table misses the cache, so it is announced early.
 

@@ -8,9 +8,9 @@ import numba
 import numpy as np
 from numpy import uint32, uint64
 
-from streammetrics.kernels.intrinsics import STACK_CELLS, stack_cells
-from streammetrics.kernels.policy import inline, kernel
-from streammetrics.kernels.sorting import ordinal
+from streammetrics.kernels.compiled.intrinsics import STACK_CELLS, stack_cells
+from streammetrics.kernels.compiled.policy import inline, kernel
+from streammetrics.kernels.compiled.sorting import ordinal
 from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 
 _PROBES = 6

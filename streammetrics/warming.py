@@ -1,0 +1,47 @@
+"""Having the usual compiled loops ready before any traffic comes."""
+
+from itertools import product
+
+import numpy as np
+
+from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.multiclass import MulticlassMetrics
+from streammetrics.accumulators.multilabel import MultilabelMetrics
+from streammetrics.accumulators.segments import Segments
+from streammetrics.kernels import loading
+from streammetrics.monitor.join.label_join import LabelJoin
+
+_ROWS = 1 << 17  # Past the budget of exact scores.
+
+
+def warm_up() -> None:
+    """Load the compiled loops for the usual input now, and compile those that are not cached.
+
+    Call it in an image's build to fill the cache, or at a server's start. It is never needed for a
+    result: without it, and for other input, NumPy counts until the loops have come by themselves.
+
+    >>> warm_up()  # doctest: +SKIP
+    """
+    rng = np.random.default_rng(0)
+    sides, ids = rng.random(_ROWS) < 0.5, np.arange(100)
+    with loading.waiting():
+        for real, whole in product((np.float32, np.float64), (np.int64, np.bool_)):
+            labels, spread = sides.astype(whole), rng.random(_ROWS).astype(real)
+            for scores in (spread, spread.round(2), spread + 64):
+                binary = BinaryMetrics()
+                for rows in (_ROWS, _ROWS, 256):
+                    binary.update(labels[:rows], scores[:rows])
+                binary.compute(metrics=["roc_auc.low", "average_precision"])
+            Segments(binary.empty()).update(labels, spread, key=labels)
+            columns = spread.reshape(-1, 4)
+            for many, truth in (
+                (MulticlassMetrics(4, exact=False), labels[::4]),
+                (MulticlassMetrics(4, exact=False, from_logits=True), labels[::4]),
+                (MultilabelMetrics(4, exact=False), labels.reshape(-1, 4)),
+            ):
+                many.update(truth, columns / columns.sum(axis=1, keepdims=True))
+                many.compute()
+        join = LabelJoin(BinaryMetrics(), ttl=1)
+        join.label(list(map(str, ids)), sides[ids])
+        join.predict(ids, spread[ids], time=0)
+        join.expire()
