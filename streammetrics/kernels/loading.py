@@ -31,10 +31,18 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("streammetrics")
 
-_PATIENCE = 0.4  # Seconds.
+_PATIENCE = 0.8  # Seconds.
 # What a call costs beyond its own time, as where its caller must then go a longer way.
 _PER_CALL, _PER_ENTRY = 15e-6, 2e-9
 _SWITCH_INTERVAL = 2e-4
+# What Numba imports by its first use, in steps, so that a fork need not wait for them all.
+_IMPORTS = (
+    "llvmlite.binding",
+    "numba",
+    "scipy.linalg",
+    "numba.np.arraymath",
+    "numba.cpython.charseq",
+)
 _COMPILER = """
 import pickle, sys
 sys.path[:] = sys.argv[1:]
@@ -130,6 +138,10 @@ def _sharing_the_gil() -> Iterator[None]:
 
 
 def _import_numba() -> None:
+    for name in _IMPORTS:
+        with _importing, _sharing_the_gil(), suppress(ImportError):
+            importlib.import_module(name)
+        time.sleep(0.001)
     with _importing, _sharing_the_gil():
         compiled = importlib.import_module(f"{__package__}.compiled")
         vars(sys.modules[__package__]).update({n: getattr(compiled, n) for n in plain.__all__})

@@ -123,9 +123,9 @@ def calibration_curve(f: Forecasts, n_bins: int, strategy: str) -> CalibrationCu
     if not isinstance(n_bins, int | np.integer) or n_bins < 1:
         raise ValueError(f"n_bins must be a whole number of at least 1; got {n_bins!r}")
     rows = f.negatives + f.positives
-    _, group = np.unique(_groups(f, n_bins, strategy), return_inverse=True)
-    weight = np.bincount(group, rows).astype(np.float64)
-    observed, predicted = np.bincount(group, f.positives), np.bincount(group, rows * f.probability)
+    firsts = np.flatnonzero(np.diff(_groups(f, n_bins, strategy), prepend=-1))
+    sums = (np.add.reduceat(each, firsts) for each in (rows, f.positives, rows * f.probability))
+    weight, observed, predicted = sums
     return CalibrationCurve(observed / weight, predicted / weight, weight)
 
 

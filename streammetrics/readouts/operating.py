@@ -16,7 +16,7 @@ from streammetrics.readouts.confusion import (
     point_at,
     ratio,
 )
-from streammetrics.readouts.curves import all_points, cumulative, interpolated
+from streammetrics.readouts.curves import all_points, cumulative, flagged, interpolated
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Floats
 
@@ -98,10 +98,10 @@ class Target(NamedTuple):
         if self.name == "top":
             most = self.limit * (total_rows(histogram) if self.is_share else 1) * (1 + 1e-12)
 
-            def flagged(points: Confusion) -> ArrayLike:
+            def rows_flagged(points: Confusion) -> ArrayLike:
                 return np.where(points.tp + points.fp <= most, points.tp + points.fp, np.nan)
 
-            return best_threshold(histogram, flagged, None, None, None)
+            return best_threshold(histogram, rows_flagged, None, None, None)
         goal, limited = _TARGETS[self.name]
         limits = [
             self.limit if name == limited else None for name in ("precision", "recall", "fpr")
@@ -159,10 +159,12 @@ def total_rows(histogram: Histogram) -> Amount:
 def lift_table(histogram: Histogram, groups: int) -> LiftTable:
     if not isinstance(groups, int | np.integer) or groups < 1:
         raise ValueError(f"groups must be a whole number of at least 1; got {groups!r}")
-    points, total = all_points(histogram), total_rows(histogram)
-    ends = total * np.arange(1, groups + 1) / groups
-    flagged = top(histogram, ends)
-    positives, rows = np.diff(flagged.tp, prepend=0), np.diff(ends, prepend=0)
-    last = points.threshold.take(np.searchsorted(points.tp + points.fp, ends), mode="clip")
-    lift = ratio(positives * groups, flagged.tp[-1])
-    return LiftTable(last, rows, positives, lift, flagged.lift, flagged.recall)
+    (tp, fp), total = flagged(histogram), total_rows(histogram)
+    ends, so_far = total * np.arange(1, groups + 1) / groups, np.add(tp, fp, dtype=np.float64)
+    found = np.interp(ends, so_far, tp)
+    positives, rows = np.diff(found, prepend=0), np.diff(ends, prepend=0)
+    cells = np.minimum(np.searchsorted(so_far, ends), len(so_far) - 1)
+    last = (histogram.lower[-cells] if total else np.full(groups, np.inf)) * histogram.sign + 0.0
+    recall = ratio(found, tp[-1])
+    lift = ratio(positives * groups, found[-1])
+    return LiftTable(last, rows, positives, lift, ratio(recall * total, ends), recall)

@@ -8,6 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from tokenize import TokenError
 from typing import IO
 
@@ -22,6 +23,7 @@ FORMAT_VERSION = 3
 Arrays = dict[str, Array]
 
 _MOST_MEMBERS = 16
+_NPY_HEADER_BYTES = 128  # Of any flat array of numbers.
 # A file may unpack to this much, or to this many times its size, whichever is more.
 _SMALL_BYTES = 1 << 24
 _MOST_INFLATION = 32
@@ -116,10 +118,17 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
         raise ValueError(f"it is damaged: {member.filename!r} has an unknown compression")
     with archive.open(member) as packed:
         data = packed.read(member.file_size + 1)  # Reaching the end checks the CRC.
-    stream = io.BytesIO(data)
-    np.lib.format.read_magic(stream)
-    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    body = len(data) - stream.tell()
+    shape, dtype, start = _described(data[:_NPY_HEADER_BYTES])
+    body = len(data) - start
     if dtype.kind not in "iuf" or len(shape) != 1 or shape[0] * dtype.itemsize != body:
         raise ValueError(f"it is damaged: {member.filename!r} does not hold what it declares")
-    return np.frombuffer(data, dtype, offset=stream.tell())
+    return np.frombuffer(data, dtype, offset=start)
+
+
+@lru_cache(maxsize=4096)
+def _described(head: bytes) -> tuple[tuple[int, ...], "np.dtype[np.generic]", int]:
+    """Parsing takes longer than reading a small array, and the same headers keep coming."""
+    stream = io.BytesIO(head)
+    np.lib.format.read_magic(stream)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
+    return shape, dtype, stream.tell()

@@ -25,6 +25,7 @@ from streammetrics.stores.tally import Tally
 _MOST_OUTCOMES = 1 << 16
 _SCORES_PER_THREAD = 1 << 21
 _ROWS_PER_THREAD = 1 << 20  # Of `BinaryArrays`.
+_ROWS_IN_PLACE = 1 << 18  # With more, checking them first costs more than counting into a copy.
 
 
 class LiveTally:
@@ -99,7 +100,7 @@ class LiveTally:
     ) -> bool:
         """Check and add the fields of `BinaryArrays` in one kernel call, or else change nothing."""
         counts, edges, squares = self.dense.flat, self.settings.edges, self.squares
-        small = len(scores) < _ROWS_PER_THREAD or len(scores) < 8 * len(counts)
+        small = len(scores) < _ROWS_IN_PLACE or len(scores) < 4 * len(counts)
         if not (small and self.roomy and (weights is None or self.weighted)):
             return False
         plan, table, added = edges.plan, edges.table, self.added

@@ -380,13 +380,13 @@ def _patience(store: Store, outcomes: Cells, alone: bool, rows: Rows | None = No
     """How many scores may wait. Sorting copies the cells, so it must not come much more often."""
     width, budget = store.layout[1:]
     in_proportion = max(_LEAST_BACKLOG, 2 * store.size or len(outcomes) // 32)
+    # A row that waits takes less memory than a cell of its own.
+    apart = rows is not None and not store.level and _hardly_tied(rows.scores)
     if budget == UNLIMITED:
-        return max(in_proportion, _EXACT_BACKLOG if alone else 0)
+        return max(in_proportion, _EXACT_BACKLOG * (4 if apart else alone))
     # A little over the budget, so that `needs_grid` can tell at the first look.
     most = width * (default_budget(width) or _LEAST_BACKLOG // 64) * 5 // 4
-    if rows and not (alone or store.level) and _hardly_tied(rows.scores):
-        in_proportion = max(in_proportion, width * budget * 5 // 4)  # A row is smaller than a cell.
-    return most if alone else min(in_proportion, most)
+    return most if alone else min(max(in_proportion, apart * width * budget * 5 // 4), most)
 
 
 def _hardly_tied(scores: Array) -> bool:

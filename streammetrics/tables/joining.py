@@ -1,4 +1,4 @@
-"""Labels from a second table. Both sides are parsed first, and DuckDB joins them on disk."""
+"""Labels from a second table. Both sides are parsed first, and then DuckDB joins them."""
 
 import tempfile
 from collections import Counter
@@ -19,17 +19,21 @@ from streammetrics.tables.parse.parser import Fields
 
 _MEMORY = "700MB"
 _ROWS_PER_PART = 7_000_000
+_MOST_HELD_BYTES = 100_000_000
 _MOST_THREADS = 4  # Each needs a share of that memory.
 
 
 class _Side:
-    """One table's parsed rows, in a Parquet file whose column names are all our own."""
+    """One table's parsed rows under names of our own: in memory while few, and then in a file."""
 
     def __init__(self, path: Path, ids: Sequence[str], evaluator: Evaluator) -> None:
         self.path, self._ids, self._evaluator = path, ids, evaluator
         self.roles: dict[str, tuple[int, ...]] = {}  # With the shape of one row's value.
         self.columns: list[str] = []
         self.rows, self.first_id = 0, ""
+        self.held: list[pa.Table] = []
+        self._bytes = 0
+        self._schema: pa.Schema | None = None
         self._writer: parquet.ParquetWriter | None = None
 
     def fill(self, tables: Sequence[Table], wanted: Wanted, roles_had: Collection[str]) -> None:
@@ -39,7 +43,7 @@ class _Side:
         finally:
             if self._writer:
                 self._writer.close()
-        if not self._writer:
+        if not self.rows:
             raise ValueError(f"there are no rows of {self.path.stem} below the header")
 
     def _take(self, block: Block, fields: Fields) -> None:
@@ -50,7 +54,7 @@ class _Side:
             names = ", ".join(map(repr, self._ids))
             self._evaluator.note_fault(f"{self._evaluator.where}row {row} has no id in {names}")
         roles = {role: values.shape[1:] for role, values in fields.items()}
-        if self._writer and roles != self.roles:
+        if self.rows and roles != self.roles:
             odd = ", ".join(sorted(roles.keys() ^ self.roles.keys()))
             raise ValueError(f"the files of {self.path.stem} differ in their columns ({odd})")
         if not self._evaluator.plan.predicts_classes:  # One block may have integers, the next not.
@@ -61,10 +65,20 @@ class _Side:
         self.roles, self.columns = roles, [f"{self.path.stem}{i}" for i in range(len(columns))]
         self.rows, self.first_id = self.rows + len(ids), self.first_id or ids[0].as_py()
         table = pa.table([ids, bad, *columns], ["id", "bad", *self.columns])
-        self._writer = self._writer or parquet.ParquetWriter(
-            self.path, table.schema, use_dictionary=False, write_statistics=False
-        )
-        self._writer.write_table(table.cast(self._writer.schema))
+        self._schema = self._schema or table.schema
+        self.held.append(table.cast(self._schema))
+        self._bytes += table.nbytes
+        if self._bytes > _MOST_HELD_BYTES:
+            self._writer = self._writer or parquet.ParquetWriter(
+                self.path, self._schema, use_dictionary=False, write_statistics=False
+            )
+            while self.held:
+                self._writer.write_table(self.held.pop(0))
+
+    def relation(self, engine: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
+        if self.held:
+            return engine.from_arrow(pa.concat_tables(self.held))
+        return engine.read_parquet(str(self.path), hive_partitioning=False)
 
     def fields(self, batch: pa.RecordBatch) -> Fields:
         names, fields = iter(self.columns), {}
@@ -127,11 +141,12 @@ def _each_part(engine: duckdb.DuckDBPyConnection, *sides: _Side) -> Iterator[Non
     DuckDB spills a large join to disk, but at 200,000,000 rows it still runs out of memory.
     """
     parts = -(-max(side.rows for side in sides) // _ROWS_PER_PART)
-    tables = [engine.read_parquet(str(side.path), hive_partitioning=False) for side in sides]
+    tables = [side.relation(engine) for side in sides]
     for at, side in enumerate(sides if parts > 1 else ()):
         split = tables[at].project(f"*, hash(id) % {parts} AS part")
         split.to_parquet(f"{side.path}-parts", partition_by=["part"])
-        side.path.unlink()
+        side.path.unlink(missing_ok=True)
+        side.held.clear()
         tables[at] = engine.read_parquet(f"{side.path}-parts/*/*", hive_partitioning=True)
     for part in range(parts):
         for table, side in zip(tables, sides, strict=True):
@@ -152,6 +167,13 @@ def _default(evaluator: Evaluator, right: _Side) -> int | None:
     return evaluator.parser.default_code()
 
 
+def _may_repeat(engine: duckdb.DuckDBPyConnection, side: str) -> bool:
+    """Sorting the ids' hashes takes a fraction of the time that counting distinct ones does."""
+    (hashes,) = engine.sql(f"SELECT hash(id) FROM {side} WHERE id NOT NULL").fetchnumpy().values()
+    ordered = np.sort(hashes)
+    return bool((ordered[1:] == ordered[:-1]).any())
+
+
 def _joined(
     engine: duckdb.DuckDBPyConnection, evaluator: Evaluator, left: _Side, right: _Side
 ) -> dict[str, int]:
@@ -162,8 +184,10 @@ def _joined(
 
     ids, repeats = {}, {}
     for side in ("predictions", "labels"):
-        ids[side] = number(f"SELECT count(id) FROM (SELECT DISTINCT id FROM {side})")
-        repeats[f"repeated_{side}"] = number(f"SELECT count(id) FROM {side}") - ids[side]
+        ids[side] = rows = number(f"SELECT count(id) FROM {side}")
+        if rows > 2 * _ROWS_PER_PART or _may_repeat(engine, side):
+            ids[side] = number(f"SELECT count(id) FROM (SELECT DISTINCT id FROM {side})")
+        repeats[f"repeated_{side}"] = rows - ids[side]
     table = "(SELECT *, false AS differs FROM labels)"
     if repeats["repeated_labels"]:
         kept = ", ".join(f"min({c}) AS {c}" for c in right.columns)

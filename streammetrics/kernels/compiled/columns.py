@@ -2,14 +2,12 @@
 
 from numpy import uint64
 
-from streammetrics.kernels.compiled.intrinsics import prefetch
 from streammetrics.kernels.compiled.locate import locate
 from streammetrics.kernels.compiled.policy import inline, kernel
 from streammetrics.runtime.aliases import Array
 
 # Counts are added a few columns at a time, so that the bins they keep hitting stay in the cache.
 _TILE = 4
-_ROWS_AHEAD = 16
 
 
 @kernel
@@ -27,11 +25,13 @@ def score_cells(labels: Array, scores: Array, plan: Array, table: Array, out: Ar
 
 
 @inline
-def _weight(weights: Array | None, row: int, column: int) -> float:
+def _add(counts: Array, cells: Array, weights: Array | None, row: int, column: int) -> None:
+    cell = uint64(cells[row, column])
     amount: float = 1
     if weights is not None:
         amount = weights[row, min(uint64(column), uint64(weights.shape[1] - 1))]
-    return amount
+    if cell < uint64(counts.shape[1]):
+        counts[column, cell] += amount
 
 
 @kernel
@@ -39,27 +39,14 @@ def add_cells(counts: Array, cells: Array, weights: Array | None) -> bool:
     """Add 1, or the weight of its row or entry, at each cell that its column's counts have.
 
     It returns True, by which a caller knows that no signal handler can split such a call.
-    The cost is cache misses, so the next tile's counts are fetched while this one's are added to.
     """
-    (rows, columns), size = cells.shape, uint64(counts.shape[1])
-    flat_counts, flat_cells = counts.reshape(-1), cells.reshape(-1)
+    rows, columns = cells.shape
     tiled = columns - columns % _TILE
     for first in range(0, tiled, _TILE):
-        following = uint64(min(first + _TILE, columns - _TILE))
         for row in range(rows):
-            at = uint64(row * columns)
-            prefetch(flat_cells, at + following + uint64(_ROWS_AHEAD * columns), 1)
             for i in range(_TILE):
-                column = following + uint64(i)
-                prefetch(flat_counts, column * size + uint64(flat_cells[at + column]), 1)
-            for i in range(_TILE):
-                column = uint64(first + i)
-                cell = uint64(flat_cells[at + column])
-                if cell < size:
-                    flat_counts[column * size + cell] += _weight(weights, row, column)
-    for row in range(rows):
-        for last in range(tiled, columns):
-            place = uint64(flat_cells[uint64(row * columns + last)])
-            if place < size:
-                flat_counts[uint64(last) * size + place] += _weight(weights, row, last)
+                _add(counts, cells, weights, uint64(row), uint64(first + i))
+    for column in range(tiled, columns):
+        for row in range(rows):
+            _add(counts, cells, weights, uint64(row), uint64(column))
     return True

@@ -28,6 +28,7 @@ from streammetrics.tables.parse.cells import (
 )
 
 _NUMBER = r"^[+-]?(\d+|[1-9]\d{0,2}([.,]\d{3})+)?([.,]\d+)?([eE][+-]?\d+)?$"
+_NO_ID = ["", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL"]
 
 
 def too_many(by: Sequence[str], most: int) -> ValueError:
@@ -137,7 +138,9 @@ def id_text(column: pa.Array) -> pa.Array:
     text = as_text(column)
     if np.any(compute.match_substring(text, ".0")):
         text = compute.replace_substring_regex(text, r"^(-?\d+)\.0+$", r"\1")
-    missing = compute.is_in(text, pa.array(["", "NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL"]))
+    if len(text) and compute.min(compute.binary_length(text)).as_py() > max(map(len, _NO_ID)):
+        return text
+    missing = compute.is_in(text, pa.array(_NO_ID))
     return compute.if_else(missing, None, text)
 
 
