@@ -250,8 +250,10 @@ def test_labels_and_other_columns_from_a_second_table(run, changes):
     assert {key: count for key, count in joins[0].items() if count} == {"matched": 2000}
 
 
+@pytest.mark.parametrize("held", [0, 10**8])
 @pytest.mark.parametrize("rows_per_part", [300, 10**6])
-def test_unmatched_and_repeated_ids_are_counted_and_shown(monkeypatch, rows_per_part):
+def test_unmatched_and_repeated_ids_are_counted_and_shown(monkeypatch, rows_per_part, held):
+    monkeypatch.setattr(joining, "_MOST_HELD_BYTES", held)
     monkeypatch.setattr(joining, "_ROWS_PER_PART", rows_per_part)
     predictions, labels = (
         pd.concat([PREDICTIONS[100:], PREDICTIONS[-7:]]),

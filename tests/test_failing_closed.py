@@ -146,14 +146,20 @@ def test_a_console_that_is_not_utf_8(tmp_path):
     assert (done.returncode, rb"\u65e5\u672c" in out) == (0, True)
 
 
+@pytest.fixture(scope="module")
+def too_large_to_hold(tmp_path_factory):
+    path = tmp_path_factory.mktemp("join") / "rows.parquet"
+    LOG.assign(id=LOG.id.astype(str) + "x" * 60_000).to_parquet(path)
+    return path
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_cancelled_join_leaves_no_file(tmp_path, number):
-    LOG.to_csv(tmp_path / "rows.csv")
+def test_a_cancelled_join_leaves_no_file(tmp_path, number, too_large_to_hold):
     os.mkfifo(tmp_path / "labels")  # Nobody writes to it, so the job stops half way.
     (scratch := tmp_path / "scratch").mkdir()
     options = *flags(NEW), "--labels", tmp_path / "labels", "--id", "id"
     job = command(
-        tmp_path / "rows.csv",
+        too_large_to_hold,
         *options,
         environment={"TMPDIR": str(scratch)},
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # As under nohup it is ignored.
@@ -164,14 +170,14 @@ def test_a_cancelled_join_leaves_no_file(tmp_path, number):
     assert list(scratch.iterdir()) == []
 
 
-def test_a_full_temporary_folder_is_named(tmp_path):
+def test_a_full_temporary_folder_is_named(tmp_path, too_large_to_hold):
     import resource
 
     def fill_up():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
 
-    LOG.to_csv(path := tmp_path / "rows.csv")
+    path = too_large_to_hold
     (scratch := tmp_path / "scratch").mkdir()
     options = *flags(NEW), "--labels", path, "--id", "id"
     environment = {"TMPDIR": str(scratch), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -181,7 +187,7 @@ def test_a_full_temporary_folder_is_named(tmp_path):
         .decode()
     )
     assert error.startswith(f"error: cannot join in {scratch}")
-    assert (error.count("\n"), "rows.csv" in error, list(scratch.iterdir())) == (1, False, [])
+    assert (error.count("\n"), path.name in error, list(scratch.iterdir())) == (1, False, [])
 
 
 @pytest.mark.parametrize(

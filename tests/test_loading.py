@@ -9,6 +9,7 @@ TRAFFIC = """
 import os, subprocess, sys, threading, time, numpy as np, streammetrics as sm
 from streammetrics.kernels import loading, plain
 
+loading._PATIENCE = 0
 in_numpy, compilers, Popen = [], [], subprocess.Popen
 plain.sift_binary = lambda *_: bool(in_numpy.append(1))
 subprocess.Popen = lambda *a, **k: compilers.append(Popen(*a, **k)) or compilers[-1]
@@ -57,7 +58,7 @@ print(os.waitpid(child, 0)[1], compilers[0].pid)
     eventually(lambda: list(tmp_path.rglob("*.nbc")))
 
 
-@pytest.mark.parametrize("seconds", [0, 0.1, 0.3, 0.6])
+@pytest.mark.parametrize("seconds", [0.1, 1])
 def test_a_fork_and_an_exit_while_numba_is_imported(seconds):
     program = f"""{TRAFFIC}
 traffic(loading.is_busy)

@@ -93,6 +93,8 @@ class Readings:
     def next(self) -> Reading:
         began = time.monotonic()
         fleets = {name: source() for name, source in self._sources.items()}
+        oldest = min(fleet.read_at for fleet in fleets.values())
+        began = max(began, time.monotonic() - max(time.time() - oldest, 0))
         self._log_what_is_new(fleets.values())
         states, last = _states(fleets.values()), self._figures
         if last and began < last.due_at and [*map(id, states)] == [*map(id, last.states)]:

@@ -28,6 +28,7 @@ from streammetrics.snapshots.summing import Total
 from streammetrics.stores.state import State
 
 _ATTEMPTS = 50
+_LONG_READING = 0.3  # Seconds.
 # Some stores keep times to the second, so a file this young may change and keep its stamp.
 _SETTLING_SECONDS = 2.0
 
@@ -71,6 +72,9 @@ class FolderReader:
             now, problems = time.time(), {}
             try:
                 self._catch_up()
+                if time.time() - now > _LONG_READING:  # What came meanwhile is quickly added.
+                    now = time.time()
+                    self._catch_up()
             except OSError as error:
                 why = error.strerror or error
                 problems[self._storage.shown] = f"cannot read {self._storage.shown}: {why}"

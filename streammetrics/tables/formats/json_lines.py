@@ -27,7 +27,7 @@ def looks_like_json_lines(head: Sequence[str]) -> bool:
 
 def read_json_lines(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Block]:
     """The first lines settle the columns. They are few if they have all that is wanted."""
-    head, reader = head + rest.readlines(_BLOCK_BYTES // 64), JsonLines(wanted)
+    head, reader = head + rest.readlines(_BLOCK_BYTES // 64 + 1), JsonLines(wanted)
     if not all(map(keys_of(decoded_lines(head, 0)[0]).spellings, wanted.names)):
         head += rest.readlines(_BLOCK_BYTES)
     yield reader.decoded(head, 0)
