@@ -1,5 +1,7 @@
 """Evaluate a table from Python."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 import inspect

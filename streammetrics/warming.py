@@ -10,6 +10,7 @@ from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.segments import Segments
 from streammetrics.kernels import loading
 from streammetrics.monitor.join.label_join import LabelJoin
+from streammetrics.runtime.aliases import Array
 
 _ROWS = 1 << 17  # Past the budget of exact scores.
 
@@ -26,7 +27,8 @@ def warm_up() -> None:
     sides, ids = rng.random(_ROWS) < 0.5, np.arange(100)
     with loading.waiting():
         for real, whole in product((np.float32, np.float64), (np.int64, np.bool_)):
-            labels, spread = sides.astype(whole), rng.random(_ROWS).astype(real)
+            labels: Array = sides.astype(whole)
+            spread: Array = rng.random(_ROWS).astype(real)
             for scores in (spread, spread.round(2), spread + 64):
                 binary = BinaryMetrics()
                 for rows in (_ROWS, _ROWS, 256):

@@ -1,5 +1,7 @@
 """An accumulator: one tally, and reading it."""
 
+from __future__ import annotations
+
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping

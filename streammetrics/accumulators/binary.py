@@ -1,5 +1,7 @@
 """Metrics for two classes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Self, TypeVar, cast
@@ -387,7 +389,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         """The Kolmogorov-Smirnov distance between the two classes' scores."""
         return read(self, "ks")
 
-    def with_prevalence(self, prevalence: float) -> "BinaryMetrics":
+    def with_prevalence(self, prevalence: float) -> BinaryMetrics:
         """A copy, weighted so that `prevalence` is the share of positives.
 
         Its read-outs are all NaN if either class is unseen.

@@ -1,5 +1,7 @@
 """Whether one model beats another on the same rows."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable
 from typing import NamedTuple, TypeVar

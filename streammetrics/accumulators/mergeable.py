@@ -1,5 +1,7 @@
 """What every public object with counts shares: merging, equality and copies."""
 
+from __future__ import annotations
+
 import copy
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
@@ -34,9 +36,9 @@ class Mergeable(Stored):
     """State that adds up. ``+`` is associative and commutative, and `empty()` is its identity."""
 
     _own_attributes = ("_holder", "_template")
-    _template: "Mergeable | None" = None  # What a container's parts are handed out as.
+    _template: Mergeable | None = None  # What a container's parts are handed out as.
 
-    def __init__(self, state: State, template: "Mergeable | None" = None) -> None:
+    def __init__(self, state: State, template: Mergeable | None = None) -> None:
         self._holder = Holder(state)
         if template is not None:
             self._template = template.empty()

@@ -1,5 +1,7 @@
 """Metrics for rows that each belong to one of several classes."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from typing import Unpack
 

@@ -1,5 +1,7 @@
 """Metrics for rows that may each have any of several labels."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Hashable
 from typing import Unpack

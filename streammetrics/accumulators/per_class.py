@@ -1,5 +1,7 @@
 """What multiclass and multilabel metrics share: one pair of histograms per class, and averages."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from typing import Literal
 

@@ -1,5 +1,7 @@
 """One call from labels and scores to a number."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from typing import overload
 

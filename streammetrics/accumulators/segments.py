@@ -1,5 +1,7 @@
 """One stream's metrics, split by a key."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar, cast
 

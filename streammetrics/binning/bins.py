@@ -1,5 +1,7 @@
 """The grids that users choose from, and the defaults."""
 
+from __future__ import annotations
+
 import hashlib
 import math
 from collections.abc import Callable
@@ -42,7 +44,7 @@ class Bins:
                 )
 
     @classmethod
-    def auto(cls, resolution: int = 256) -> "Bins":
+    def auto(cls, resolution: int = 256) -> Bins:
         """Bins for any real score: `resolution` per doubling of the distance to 0, 0.5 or 1.
 
         Args:
@@ -59,7 +61,7 @@ class Bins:
         return Bins(edges_from(Recipe("auto", int(resolution))))
 
     @classmethod
-    def uniform(cls, n_bins: int, low: float = 0.0, high: float = 1.0) -> "Bins":
+    def uniform(cls, n_bins: int, low: float = 0.0, high: float = 1.0) -> Bins:
         """`n_bins` equal bins from `low` to `high`, and an open bin on either side."""
         if not isinstance(n_bins, int | np.integer) or not 1 <= n_bins <= MAX_BINS - 2:
             raise ValueError(
@@ -70,7 +72,7 @@ class Bins:
         return Bins(edges_from(Recipe("uniform", int(n_bins), float(low), float(high))))
 
     @classmethod
-    def from_edges(cls, edges: ArrayLike) -> "Bins":
+    def from_edges(cls, edges: ArrayLike) -> Bins:
         """Bins between `edges`, a flat list of finite, strictly increasing numbers.
 
         >>> len(Bins.from_edges([300, 580, 670, 850]))

@@ -78,6 +78,9 @@ class Edges:
         if len(ordinals) > _MANY:  # Narrow scores then have few edges to search.
             first, last = edges.searchsorted([ordinals.min(), ordinals.max()], side="right")
             edges = edges[first:last]
+            if len(ordinals) > 2 * len(edges) and (ordinals[:-1] <= ordinals[1:]).all():
+                lengths = np.diff(ordinals.searchsorted(edges), prepend=0, append=len(ordinals))
+                return np.repeat(np.arange(first, last + 1), lengths)
         return edges.searchsorted(ordinals, side="right") + first
 
     @cached

@@ -6,10 +6,10 @@ import typer
 
 import streammetrics
 from streammetrics.cli.alerts import alerts, dashboard
+from streammetrics.cli.command import Command
 from streammetrics.cli.drift import drift
 from streammetrics.cli.eval import evaluate
 from streammetrics.cli.follow import follow
-from streammetrics.cli.options import Command
 from streammetrics.cli.serve import serve
 from streammetrics.cli.shards import merge, show
 

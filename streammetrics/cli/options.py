@@ -1,13 +1,11 @@
 """Options that several commands take."""
 
 import csv
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from streammetrics.evaluation import keywords
 from streammetrics.runtime.aliases import Json as Options
@@ -101,16 +99,6 @@ Refresh = Annotated[int, Option(min=1, help="Seconds between updates of the page
 
 _FILES = ("save", "report", "markdown")
 _WITH_COMMAS = ("label", "score", "predicted", "id", "by", "slices", "metric")
-
-
-class Command(TyperCommand):
-    """Refuses an option that is given twice, where the first would be dropped."""
-
-    def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
-        for given, times in Counter(self.make_parser(ctx).parse_args(list(args))[2]).items():
-            if times > 1 and not (given.multiple or getattr(given, "is_flag", False)):
-                ctx.fail(f"{given.opts[0]} is given twice, and takes one value")
-        return super().parse_args(ctx, args)
 
 
 def listed(given: list[str] | None, option: str) -> list[str]:

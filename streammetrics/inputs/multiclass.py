@@ -92,5 +92,7 @@ class Multiclass(Task):
         outcomes, off = np.empty((length, 2), np.int64), np.empty((length, 1), bool)
         top_scores = np.empty((length, 1), scores.dtype)
         kernels.outcome_cells(classes, order, scores, outcomes, top_scores, off)
-        off = None if self.from_logits else if_any(off)
-        return Rows(classes, scores, rows.weights, rows.kept, outcomes, top_scores, off, *rows[7:])
+        unnormalized = None if self.from_logits else if_any(off)
+        return Rows(
+            classes, scores, rows.weights, rows.kept, outcomes, top_scores, unnormalized, *rows[7:]
+        )

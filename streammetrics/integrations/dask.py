@@ -1,5 +1,7 @@
 """Evaluate a Dask DataFrame where its partitions lie."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
@@ -27,7 +29,7 @@ _FAN_IN = 8
 
 
 def accumulate(
-    frame: "dask.dataframe.DataFrame",
+    frame: dask.dataframe.DataFrame,
     template: Mergeable,
     *,
     label: Names = None,
@@ -65,7 +67,7 @@ def accumulate(
     return accumulated(engine, template, label, score, weight, by, max_segments, time)
 
 
-def count_frame(frame: "dask.dataframe.DataFrame", wanted: Wanted, count: _Count) -> Counts | None:
+def count_frame(frame: dask.dataframe.DataFrame, wanted: Wanted, count: _Count) -> Counts | None:
     """Have each partition counted where it lies, and add the counts up."""
     if frame.index.name in wanted.names and frame.index.name not in frame.columns:
         frame = frame.reset_index()
@@ -80,5 +82,5 @@ def count_frame(frame: "dask.dataframe.DataFrame", wanted: Wanted, count: _Count
     return level[0].compute() if level else None
 
 
-def _count(count: list[_Count], partition: "pandas.DataFrame", number: int) -> Counts | None:
+def _count(count: list[_Count], partition: pandas.DataFrame, number: int) -> Counts | None:
     return count[0](Table(f"partition {number}", partial(frame_blocks, partition)))

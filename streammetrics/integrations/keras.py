@@ -1,5 +1,7 @@
 """Keras 3: a metric for ``model.compile(metrics=...)``, on TensorFlow, JAX and torch."""
 
+from __future__ import annotations
+
 import base64
 import dataclasses
 from collections.abc import Callable

@@ -1,5 +1,7 @@
 """A `prometheus_client` collector for any object or folder, with alert rules and a dashboard."""
 
+from __future__ import annotations
+
 import dataclasses
 import logging
 import os

@@ -1,5 +1,7 @@
 """scikit-learn: a scorer for any read-out, and faster twins of its functions for ranking."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Self
 
@@ -35,7 +37,7 @@ __all__ = [
 
 def scorer(
     metrics: str | Iterable[str] | Mapping[str, str] = "roc_auc", **settings: object
-) -> "Scorer":
+) -> Scorer:
     """Return a `scoring` for `GridSearchCV`, `cross_validate` and the like.
 
     A read-out where lower is better is negated, under its own name. Scores come from

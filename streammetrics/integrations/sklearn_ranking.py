@@ -3,6 +3,8 @@
 Input that it would refuse or warn about goes to it, so errors and warnings are its own.
 """
 
+from __future__ import annotations
+
 import functools
 import itertools
 from collections.abc import Callable, Hashable
@@ -66,7 +68,7 @@ class _Rows(NamedTuple):
     weights: Floats | None
 
     @classmethod
-    def of(cls, y_true: ArrayLike, y_score: ArrayLike, sample_weight: ArrayLike | None) -> "_Rows":
+    def of(cls, y_true: ArrayLike, y_score: ArrayLike, sample_weight: ArrayLike | None) -> _Rows:
         labels, scores, weights = _array(y_true, "biufUO"), _array(y_score, "iuf"), None
         _expect(len(labels) == len(scores) and scores.itemsize <= 8)
         _expect(labels.dtype != object or set(map(type, labels.flat)) == {str})

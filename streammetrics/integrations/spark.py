@@ -1,5 +1,7 @@
 """Evaluate a Spark DataFrame in Arrow batches, where its partitions lie."""
 
+from __future__ import annotations
+
 import pickle
 import re
 from collections.abc import Callable, Iterator, Mapping

@@ -1,5 +1,7 @@
 """PyTorch: merging across ranks, and a `torchmetrics.Metric` for Lightning."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
@@ -112,7 +114,7 @@ def _update(
     return counted.update(target, preds, key=key, sample_weight=weights, mask=mask)
 
 
-def checkpoint_planner() -> "LoadPlanner":
+def checkpoint_planner() -> LoadPlanner:
     """Return a planner for `torch.distributed.checkpoint.load` that takes shards of any size.
 
     >>> from torch.distributed import checkpoint
@@ -132,7 +134,7 @@ def checkpoint_planner() -> "LoadPlanner":
     from torch.distributed.checkpoint.metadata import TensorStorageMetadata
 
     class ShardPlanner(DefaultLoadPlanner):
-        def create_local_plan(self) -> "LoadPlan":
+        def create_local_plan(self) -> LoadPlan:
             stored = self.metadata.state_dict_metadata if self.metadata else {}
             for key, tensor in self.state_dict.items():
                 found = stored.get(key)
@@ -304,9 +306,7 @@ class TorchMetric(torchmetrics.Metric):
             value = evaluated(metrics, readout)
         return torch.as_tensor(value, dtype=real_on(self.device), device=self.device)
 
-    def plot(
-        self, val: Tensor | Sequence[Tensor] | None = None, ax: "Axes | None" = None
-    ) -> object:
+    def plot(self, val: Tensor | Sequence[Tensor] | None = None, ax: Axes | None = None) -> object:
         """Plot values as other torchmetrics do, and return (figure, axes).
 
         Args:
@@ -323,7 +323,7 @@ class TorchMetric(torchmetrics.Metric):
             shown, ax=ax, higher_is_better=self.higher_is_better, name=type(self).__name__
         )
 
-    def merge_state(self, incoming_state: "TorchMetric") -> None:  # type: ignore[override]
+    def merge_state(self, incoming_state: TorchMetric) -> None:  # type: ignore[override]
         """Add the rows of `incoming_state`, another TorchMetric.
 
         >>> from streammetrics import BinaryMetrics

@@ -1,5 +1,7 @@
 """Metrics in which old rows fade."""
 
+from __future__ import annotations
+
 import math
 from time import time as clock
 from typing import cast

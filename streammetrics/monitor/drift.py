@@ -1,5 +1,7 @@
 """Traffic that has no labels yet: its scores, their drift, and the metrics to expect."""
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -105,7 +107,7 @@ class ScoreHistogram(Accumulator, stored_as="scores"):
         counts = wide(DenseStore.copy_of(tally.store, tally.weighted).counts[:, 0]).copy()
         return counts if tally.settings.task.columns else counts[0]
 
-    def __getitem__(self, name: Hashable) -> "ScoreHistogram":
+    def __getitem__(self, name: Hashable) -> ScoreHistogram:
         """The column `name`, as a copy."""
         return like(self, column_of(self, name))
 

@@ -1,5 +1,7 @@
 """What Window and Decay share: rows with times, and a view that is an ordinary accumulator."""
 
+from __future__ import annotations
+
 import math
 from abc import abstractmethod
 from typing import Generic, TypeVar

@@ -1,5 +1,7 @@
 """A sliding window on event time."""
 
+from __future__ import annotations
+
 from time import time as clock
 from typing import cast
 

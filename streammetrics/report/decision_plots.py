@@ -1,5 +1,7 @@
 """Plots for deciding how to use a model: what its errors cost, and when to abstain."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -19,9 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_cost(
-    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
-) -> "Axes":
+def plot_cost(metrics: Models, *, ax: Axes | None = None, threshold: float | None = None) -> Axes:
     """Drummond and Holte's cost curves: the least normalised cost in any operating condition.
 
     Along x is p x fn / (p x fn + (1 - p) x fp), for a prevalence p and the costs of the two
@@ -55,8 +55,8 @@ def plot_cost(
 
 
 def plot_decision(
-    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
-) -> "Axes":
+    metrics: Models, *, ax: Axes | None = None, threshold: float | None = None
+) -> Axes:
     """Decision curves: the net benefit of acting from each probability on, beside acting on all.
 
     Args:
@@ -89,9 +89,9 @@ def plot_decision(
 def plot_risk_coverage(
     metrics: MulticlassMetrics | Mapping[str, MulticlassMetrics],
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     threshold: float | None = None,
-) -> "Axes":
+) -> Axes:
     """The error rate among the surest rows, against their share of all.
 
     Args:

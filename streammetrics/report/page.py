@@ -1,5 +1,7 @@
 """The report: one HTML file that works offline."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 
 from streammetrics.analysis.breakdown import Breakdown, Reportable

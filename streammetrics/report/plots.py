@@ -4,6 +4,8 @@
 one are overlaid. `threshold` marks an operating point.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -79,7 +81,7 @@ def series(metrics: Models) -> list[tuple[str, BinaryMetrics]]:
     return [(str(names[i]), metrics[names[i]]) for i in commonest]
 
 
-def _mark(ax: "Axes", model: BinaryMetrics, threshold: float | None, x: str, y: str) -> None:
+def _mark(ax: Axes, model: BinaryMetrics, threshold: float | None, x: str, y: str) -> None:
     if threshold is not None:
         point = model.confusion(threshold)
         colour = ax.lines[-1].get_color()
@@ -89,10 +91,10 @@ def _mark(ax: "Axes", model: BinaryMetrics, threshold: float | None, x: str, y: 
 def plot_roc(
     metrics: Models,
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     threshold: float | None = None,
     log: bool | None = None,
-) -> "Axes":
+) -> Axes:
     """ROC curves. `log` sets a log axis for the false positive rate; default: if rare.
 
     Args:
@@ -123,10 +125,10 @@ def plot_roc(
 def plot_pr(
     metrics: Models,
     *,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     threshold: float | None = None,
     log: bool | None = None,
-) -> "Axes":
+) -> Axes:
     """Precision against recall. `log` sets a log axis for precision; default: if it is low.
 
     Args:
@@ -159,9 +161,7 @@ def plot_pr(
     return legend(ax, "lower left")
 
 
-def plot_det(
-    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
-) -> "Axes":
+def plot_det(metrics: Models, *, ax: Axes | None = None, threshold: float | None = None) -> Axes:
     """Miss rate against false positive rate, on normal-deviate axes.
 
     Args:
@@ -183,15 +183,15 @@ def plot_det(
     return legend(ax, "lower left")
 
 
-def _mark_score(ax: "Axes", axis: ScoreAxis, threshold: float | None) -> None:
+def _mark_score(ax: Axes, axis: ScoreAxis, threshold: float | None) -> None:
     apply(axis, ax)
     if threshold is not None and axis.low <= threshold <= axis.high:
         ax.axvline(threshold, color="black", linewidth=1, zorder=1)
 
 
 def plot_thresholds(
-    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
-) -> "Axes":
+    metrics: Models, *, ax: Axes | None = None, threshold: float | None = None
+) -> Axes:
     """Precision (solid) and recall (dashed) against the threshold; on a log axis if rare.
 
     Args:
@@ -219,9 +219,7 @@ def plot_thresholds(
     return legend(ax, "center left")
 
 
-def plot_scores(
-    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
-) -> "Axes":
+def plot_scores(metrics: Models, *, ax: Axes | None = None, threshold: float | None = None) -> Axes:
     """The scores of positives and of negatives, each as shares of its own class.
 
     Args:
@@ -256,8 +254,8 @@ def plot_scores(
 
 
 def plot_calibration(
-    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None, n_bins: int = 10
-) -> "Axes":
+    metrics: Models, *, ax: Axes | None = None, threshold: float | None = None, n_bins: int = 10
+) -> Axes:
     """The observed share of positives against the predicted one, in `n_bins` groups.
 
     On log-odds axes, a triangle at the edge is a group whose share is 0 or 1. The legend has
@@ -298,8 +296,8 @@ def plot_calibration(
 
 
 def plot_confusion_matrix(
-    metrics: Models, *, ax: "Axes | None" = None, threshold: float | None = None
-) -> "Axes":
+    metrics: Models, *, ax: Axes | None = None, threshold: float | None = None
+) -> Axes:
     """Counts, shaded by their share of the true class.
 
     Of over 20 classes, it shows the 20 in the commonest mistakes, and the others as one column.

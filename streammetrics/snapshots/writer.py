@@ -1,5 +1,7 @@
 """Write this process's rows to a shared folder or an object store, in the background."""
 
+from __future__ import annotations
+
 import itertools
 import logging
 import threading
@@ -21,7 +23,7 @@ from streammetrics.stores.state import State
 logger = logging.getLogger("streammetrics")
 
 # By folder, what closed writers left there, which a later writer must not write again.
-_left: "weakref.WeakKeyDictionary[Holder[State], dict[str, Added | None]]" = (
+_left: weakref.WeakKeyDictionary[Holder[State], dict[str, Added | None]] = (
     weakref.WeakKeyDictionary()
 )
 

@@ -44,7 +44,7 @@ def sorted_cells(sides: Bools, scores: Array) -> Cells:
         for piece in _pieces(part, len(scores) * 9 // 8 // threads)
     ]
     lengths = on_threads([partial(_sort, piece) for piece, _ in pieces], threads)
-    cells = [np.empty(sum(lengths), dtype) for dtype in (np.int64, np.int32, np.int32)]
+    cells: list[Array] = [np.empty(sum(lengths), dtype) for dtype in (np.int64, np.int32, np.int32)]
     on_threads(
         [
             partial(kernels.unpack, *piece, *(array[start:] for array in cells))

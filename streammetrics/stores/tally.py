@@ -391,7 +391,7 @@ def _patience(store: Store, outcomes: Cells, alone: bool, rows: Rows | None = No
 
 def _hardly_tied(scores: Array) -> bool:
     sample = np.sort(scores[:_SAMPLE, :1], axis=None)
-    return np.count_nonzero(sample[1:] != sample[:-1]) > _SAMPLE * 0.99
+    return int(np.count_nonzero(sample[1:] != sample[:-1])) > _SAMPLE * 0.99
 
 
 def _unchained(chain: _Chain, end: _Chain = None) -> list[Rows]:

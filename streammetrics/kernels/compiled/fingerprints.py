@@ -9,7 +9,7 @@ from streammetrics.runtime.aliases import Array, Bools, Ints
 
 _MOST_DIGITS = 21  # With a sign.
 
-_, _rounds, _finished = map(inline, (rotated, rounds, finished))
+_rotated, _rounds, _finished = inline(rotated), inline(rounds), inline(finished)
 
 
 @inline

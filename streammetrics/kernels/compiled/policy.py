@@ -57,7 +57,7 @@ class Kernel:
         self.dispatcher.kernel = self
 
     def entry_point(self, signature: Signature) -> Callable[..., object]:
-        return self.dispatcher.overloads[signature].entry_point  # type: ignore[no-any-return]
+        return self.dispatcher.overloads[signature].entry_point
 
     def load(self, signature: Signature, or_compile: bool) -> bool:
         """Return whether the loop for this signature is ready now."""

@@ -1,5 +1,7 @@
 """Pair predictions with labels that arrive separately."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 import uuid
