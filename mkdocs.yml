@@ -10,7 +10,9 @@ theme:
   font: false
   features: [content.code.copy, navigation.sections]
 hooks: [docs/hooks.py]
-exclude_docs: /hooks.py
+exclude_docs: |
+  /*.py
+  __pycache__
 markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
@@ -30,34 +32,33 @@ plugins:
             show_source: false
             filters: ["!^_", "^__getitem__$"]
 nav:
-  - Start:
-      - index.md
-      - tutorial.md
-      - glossary.md
+  - index.md
+  - Guide:
+      - guide/data.md
+      - guide/scoring.md
+      - guide/training.md
+      - guide/distributed.md
+      - guide/thresholds.md
+      - guide/gate.md
+      - guide/finding.md
+      - guide/monitoring.md
       - migrating.md
-  - Metrics:
-      - metrics.md
-      - accuracy.md
-      - report.md
-  - Training and jobs:
-      - training.md
-      - recipes.md
-      - distributed.md
-  - Tables:
-      - tables.md
-      - files.md
-      - gate.md
-      - finding.md
-      - cli.md
-  - Live traffic:
-      - monitoring.md
-      - snapshots.md
-      - follow.md
-      - alerts.md
   - Reference:
-      - api.md
-      - shards.md
-      - benchmarks.md
-      - architecture.md
+      - reference/readouts.md
+      - reference/accumulators.md
+      - reference/accuracy.md
+      - reference/commands.md
+      - reference/tables.md
+      - reference/verdicts.md
+      - reference/report.md
+      - reference/frameworks.md
+      - reference/monitoring.md
+      - reference/serving.md
+      - reference/prometheus.md
+      - reference/shards.md
+      - reference/benchmarks.md
+      - reference/api.md
+  - Project:
       - CHANGELOG.md
+      - architecture.md
       - CONTRIBUTING.md

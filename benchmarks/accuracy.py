@@ -1,4 +1,4 @@
-"""Print the tables of docs/accuracy.md. The shapes and data come from ../shared."""
+"""Print the figures of docs/reference/accuracy.md. The shapes and data come from ../shared."""
 
 import numpy as np
 import pandas as pd

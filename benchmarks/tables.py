@@ -1,4 +1,4 @@
-"""Rewrite the tables of docs/benchmarks.md from pytest-benchmark's JSON.
+"""Rewrite the tables of docs/reference/benchmarks.md from pytest-benchmark's JSON.
 
 Run it as ``python -m benchmarks.tables FILE...``. A table lies between ``<!-- test_x -->`` and
 ``<!-- end -->``, and stays as it is if that file of benchmarks has no result.
@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parent.parent / "docs" / "reference" / "benchmarks.md"
 UNITS = {"s": 1, "ms": 1e-3, "µs": 1e-6}
 
 

@@ -29,7 +29,7 @@ def on_config(config):
 def on_files(files, config):
     readme = (ROOT / "README.md").read_text().replace("](docs/", "](")
     files.append(File.generated(config, "index.md", content=readme))
-    for path in [*ROOT.glob("examples/*.py"), ROOT / "LICENSE"]:
+    for path in [*ROOT.glob("examples/**/*.py"), *ROOT.glob("examples/**/*.yml"), ROOT / "LICENSE"]:
         name = path.relative_to(ROOT).as_posix()
         files.append(File.generated(config, name, abs_src_path=str(path)))
     for name in ("CONTRIBUTING.md", "CHANGELOG.md"):
@@ -38,4 +38,4 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    return markdown.replace("](../", "](")
+    return markdown.replace("../examples/", "examples/")

@@ -21,7 +21,7 @@ def warm_up() -> None:
     Call it in an image's build to fill the cache, or at a server's start. It is never needed for a
     result: without it, and for other input, NumPy counts until the loops have come by themselves.
 
-    >>> warm_up()  # doctest: +SKIP
+    >>> warm_up()
     """
     rng = np.random.default_rng(0)
     sides, ids = rng.random(_ROWS) < 0.5, np.arange(100)

@@ -345,7 +345,7 @@ def test_the_dashboard_lists_our_alerts_alone():
 
 
 def test_the_manual_lists_every_rule():
-    manual = (ROOT / "docs" / "alerts.md").read_text()
+    manual = (ROOT / "docs/reference/prometheus.md").read_text()
     assert [name for name in RULES if f"`{name}`" not in manual] == []
 
 
@@ -427,7 +427,9 @@ def test_the_commands_print_the_files_for_any_namespace():
 
 
 def the_manuals_example(path, *options):
-    (command,) = re.findall(r"^python examples/.*", (ROOT / "docs/alerts.md").read_text(), re.M)
+    (command,) = re.findall(
+        r"^python examples/.*", (ROOT / "docs/guide/monitoring.md").read_text(), re.M
+    )
     line = [sys.executable, *command.split()[1:], *options]
     environment = os.environ | {"PATH": str(path)}
     return subprocess.run(

@@ -6,18 +6,23 @@ import inspect
 import os
 import pickle
 import re
+import runpy
+import shlex
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import streammetrics as sm
-from tests.logs import LOG
-from tests.support import ROOT, binary, draw, filled, program, python
+from streammetrics.readouts.catalog import CATALOG
+from tests.servers import get, running
+from tests.support import ROOT, binary, draw, eventually, filled, free_port, program, python
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def fenced(text, language):
@@ -33,13 +38,70 @@ def test_the_readmes_example():
     assert "2,000,000 rows" in python(example)
 
 
+@pytest.fixture(scope="module")
+def digits(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guide")
+    output(folder, "-c", *blocks(ROOT / "docs/guide/data.md", "python"))
+    return folder / "digits.csv"
+
+
+def run_in_a_shell(session):
+    """Each `$` starts a command, and the lines up to the next are what it prints."""
+    steps = re.findall(r"(?ms)^\$ (.*?[^\\]\n)(.*?)(?=^\$ |\Z)", session)
+    script, shown = map("".join, zip(*steps, strict=True))
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    strict = "-c" if "$?" in script else "-ec"
+    done = subprocess.run(["sh", strict, script], env=os.environ | path, capture_output=True)
+    assert done.returncode == 0, done.stderr
+    printed = done.stdout.decode()
+    assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "pycon")], ids=lambda p: p.name)
-def test_the_manuals_examples(page, tmp_path, monkeypatch):
+def test_the_manuals_examples(page, digits, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    shutil.copy(digits, tmp_path)
     test = doctest.DocTestParser().get_doctest(
         "\n".join(blocks(page, "pycon")), {}, page.name, None, 0
     )
     assert doctest.DocTestRunner().run(test).failed == 0
+    Path("gate.toml").write_text("".join(blocks(page, "toml")))
+    for session in blocks(page, "console"):
+        run_in_a_shell(session)
+
+
+@pytest.mark.parametrize(
+    ("place", "expected"),
+    [(0, 'segment="c"} 0.86'), (1, "\nstreammetrics_rows 1.0")],
+)
+def test_the_guides_commands_to_follow_a_log(digits, tmp_path, place, expected):
+    page, port = ROOT / "docs/guide/monitoring.md", free_port()
+    shutil.copy(digits, tmp_path)
+    (log,), lately = blocks(page, "json"), str(time.time() - 900)
+    (tmp_path / "log.jsonl").write_text(re.sub(r"2026[^\"]*", lately, log))
+    command = shlex.split(blocks(page, "sh")[place])
+    with running(sys.executable, "-m", *command, "--port", port, cwd=tmp_path):
+        eventually(lambda: expected in get(f"http://127.0.0.1:{port}/metrics"))
+        assert "Live metrics" in get(f"http://127.0.0.1:{port}")
+
+
+def test_the_references_lists_are_those_of_the_code():
+    """If not, run docs/generate.py."""
+    generate = runpy.run_path(ROOT / "docs/generate.py")
+    pages = [page.read_text() for page in PAGES if "<!-- generated" in page.read_text()]
+    assert len(pages) == 2
+    assert list(map(generate["rewritten"], pages)) == pages
+    assert generate["DEFINITIONS"].keys() <= CATALOG.keys()
+
+
+def test_the_help_groups_every_option_by_job():
+    helps = [output(ROOT, "-m", "streammetrics", name, "--help") for name in ("eval", "follow")]
+    for text in helps:
+        assert "Labels and scores:\n  --" in text
+        assert set(re.findall(r"(?m)^  (--\S+)", text.partition("Other options:")[2])) <= {
+            "--config",
+            "--help",
+        }
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -48,32 +110,11 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("place", range(len(blocks(ROOT / "docs" / "recipes.md", "python"))))
-def test_the_recipes(place, tmp_path):
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/recipes/*.py")), ids=lambda p: p.stem)
+def test_the_recipes(path, tmp_path):
     """Each ends by asserting its result."""
-    recipe = blocks(ROOT / "docs" / "recipes.md", "python")[place]
-    assert "\nassert " in recipe
-    done = subprocess.run(
-        [sys.executable, "-c", recipe], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-4000:]
-
-
-@pytest.mark.parametrize("page", ["cli", "finding", "gate", "tables"])
-def test_the_manuals_commands(tmp_path, page):
-    rows = LOG.assign(a=LOG.y, b=LOG.y, pet="cat", request=LOG.id)
-    rows = rows.assign(**dict.fromkeys(["p", "cat", "dog", "fox", "p_a", "p_b"], LOG.new))
-    rows.to_csv(tmp_path / "log.csv")
-    rows[["request"]].assign(clicked=LOG.y).to_csv(tmp_path / "outcomes.csv")
-    for name in ("logs/1.parquet", "predictions/1.parquet", "holdout.parquet"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        rows.to_parquet(tmp_path / name)
-    (script,) = blocks(ROOT / "docs" / f"{page}.md", "sh")
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, capture_output=True
-    )
-    assert (done.returncode, done.stderr) == (0, b"")
+    assert "\nassert " in path.read_text()
+    output(tmp_path, path)
 
 
 def output(folder, *arguments):
@@ -216,6 +257,13 @@ def test_each_public_name_has_a_docstring_that_names_its_arguments(module):
             text = (function.__doc__ or "") + (export.__doc__ or "") * (member == "__init__")
             faults[name, member] = unexplained(function, text) if text else "no docstring"
     assert {where: fault for where, fault in faults.items() if fault} == {}
+
+
+@pytest.mark.parametrize("module", PUBLIC)
+def test_a_signature_names_its_types_and_does_not_spell_them_out(module):
+    for export in exports(module).values():
+        for function in [export] if inspect.isfunction(export) else members(export).values():
+            assert "_SupportsArray" not in str(inspect.signature(function)), function
 
 
 @pytest.mark.parametrize("module", PUBLIC)

@@ -1,4 +1,4 @@
-"""The cells depend on the rows alone, and are those that docs/accuracy.md describes."""
+"""The cells depend on the rows alone, and are those that the docs describe."""
 
 import bisect
 import struct

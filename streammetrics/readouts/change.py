@@ -1,4 +1,10 @@
-"""Where in a run of steps something changed, and whether that could be chance."""
+"""Where in a run of steps something changed, and whether that could be chance.
+
+Each step is tried as the start of a fall, and the surest is reported. The quality of a run is the
+mean of its steps', in which one weighs more the more precisely it is measured. The test is a
+one-sided likelihood ratio, with Newcombe's variance for an AUC, or DeLong's if that is larger. A
+step that lacks a class is pooled with its neighbours, so that small segments lose no rows.
+"""
 
 import math
 from itertools import pairwise

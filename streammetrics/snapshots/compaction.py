@@ -2,6 +2,10 @@
 
 An archive, `retired-NAME.npz`, lists the files that it replaces, so a crash between writing it and
 deleting them counts nothing twice. A user folds only that user's files.
+
+`staging` says how a writer is stopped before its file is folded. One that then finds neither its
+old file nor an archive that names it knows that the folder was emptied, and writes all its rows
+again. An archive names the last 256 files, and one with that many may hold any.
 """
 
 import math
