@@ -328,6 +328,11 @@ def test_a_perfect_model_in_two_bursts_stays_perfect():
     assert (view.count, view.roc_auc(), view.compute()["prevalence"]) == (20, 1, 0.5)
 
 
+def test_binary_junk_is_a_bad_line():
+    fleet = followed("PAR1\x15\rx\x00\n" + jsonl({"p": 0.5}))
+    assert (fleet.counters["bad_lines"], fleet.scores.count) == (1, 1)
+
+
 def test_the_latest_bad_lines_are_the_ones_shown():
     fleet = followed(jsonl(*({"p": f"bad {n}"} for n in range(37)), {"p": 0.5}))
     assert re.findall(r"'bad (\d+)'", fleet.problems["lines"]) == ["36", "35", "34"]

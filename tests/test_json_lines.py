@@ -37,6 +37,7 @@ ODD = {
     "a blank line": f"\n{GOOD}",
     "spaces": f" {GOOD} ",
     "a carriage return": f"{GOOD}\r",
+    "one within": GOOD.replace(' "k"', '\r"k"'),
     "two on a line, and a blank one": f"{GOOD}{GOOD}\n",
     "one on two lines, and two on one": GOOD.replace('{"p', '\n{"p') + GOOD,
     "null": "null",
@@ -54,7 +55,7 @@ def evaluated(path, **more):
     return sm.evaluate(path, label="y", score="out.p", by="k", time="t", **more)
 
 
-def test_arrow_reads_all_but_the_first_lines(tmp_path, monkeypatch):
+def test_arrow_reads_every_block_once_it_has_seen_the_first_lines(tmp_path, monkeypatch):
     (path := tmp_path / "rows").write_text("\n".join(LINES))
     decoded, original = [], json_lines.JsonLines.decoded
 
@@ -65,7 +66,7 @@ def test_arrow_reads_all_but_the_first_lines(tmp_path, monkeypatch):
     monkeypatch.setattr(json_lines.JsonLines, "decoded", watched)
     found = evaluated(path).to_dict()
     assert (decoded, found["roc_auc"]) == ([0], pytest.approx(roc_auc_score(Y, S), abs=1e-12))
-    assert [each["segment"] for each in found["segments"]] == [f"2024-01-0{d}" for d in (1, 2, 3)]
+    assert [each["name"] for each in found["segments"]] == [f"2024-01-0{d}" for d in (1, 2, 3)]
 
 
 @pytest.mark.parametrize("odd", ODD)
@@ -95,3 +96,21 @@ def test_a_log_of_scores_and_of_labels_in_turn():
     found = {k: v.to_pylist() for k, v in reader.typed(f"{scored}\n{labelled}\n").items()}
     assert found == {"id": [2**53 + 1, 1], "p": [0.5, None], "y": [None, 1]}
     assert reader.typed('{"id": 1, "Y": 1}\n') is None
+
+
+@pytest.mark.parametrize("nest", [dict, lambda inner: {"out": inner}])
+def test_the_exact_spelling_wins_though_it_comes_late(tmp_path, nest):
+    rows = (
+        {"y": int(y)} | nest({"P": 0.5} | ({"p": s} if at > 400 else {}))
+        for at, (y, s) in enumerate(zip(Y, S, strict=True))
+    )
+    (path := tmp_path / "rows").write_text("\n".join(map(json.dumps, rows)))
+    found = sm.evaluate(path, label="y", score="p" if nest is dict else "out.p").to_dict()
+    assert found["roc_auc"] == pytest.approx(roc_auc_score(Y, [0.5] * 401 + [*S[401:]]))
+
+
+def test_the_order_of_day_and_month_is_settled_on_a_whole_block(tmp_path, monkeypatch):
+    monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 1 << 22)
+    rows = ({"y": n % 2, "p": 0.5, "t": f"{n // 300 + 1:02}/03/2024"} for n in range(6000))
+    (path := tmp_path / "rows").write_text("\n".join(map(json.dumps, rows)))
+    assert len(sm.evaluate(path, label="y", score="p", time="t").to_dict()["periods"]) == 20

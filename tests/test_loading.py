@@ -74,6 +74,27 @@ print(os.waitpid(child, 0)[1])
     assert python(program) == "0\n"
 
 
+@pytest.mark.parametrize(
+    ("begun", "own"),
+    [
+        ("numba", "from numba.typed import List"),
+        ("scipy.linalg", "from scipy.linalg.blas import dgemm"),
+    ],
+)
+def test_the_programs_own_import_gets_no_half_built_package(begun, own):
+    program = f"""{TRAFFIC}
+import builtins
+usual = builtins.__import__
+traffic(loading.is_busy)
+while {begun!r} not in sys.modules:
+    time.sleep(0.001)
+{own}
+traffic(is_compiled)
+print(builtins.__import__ is usual)
+"""
+    assert python(program) == "True\n"
+
+
 def test_an_embedded_interpreter_compiles_on_a_thread(tmp_path):
     program = f"{TRAFFIC}\nsys.executable = '/bin/uwsgi'\ntraffic(is_compiled)\nprint(compilers)"
     assert python(program, NUMBA_CACHE_DIR=str(tmp_path)) == "[]\n"

@@ -99,6 +99,8 @@ def test_a_config_file(run):
     assert [own["threshold"] == 0.5 for own in found["models"].values()] == [True, False]
     assert sm.evaluate(LOG, config="gate.toml", min_rows=0).to_dict() == found
     assert parsed(run("show", "s", "--config=gate.toml", "--min-rows=0")) == found
+    replaced = run("eval", "rows.csv", "--config=gate.toml", "--require=count>0")
+    assert (replaced.code, "replaces the requirements of gate.toml" in replaced.err) == (0, True)
 
 
 @pytest.mark.parametrize(

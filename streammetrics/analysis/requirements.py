@@ -93,7 +93,9 @@ class Requirement(NamedTuple):
         if why:
             value = math.nan
         elif math.isnan(value) and not math.isnan(known.value):
-            why = "there is no interval, for want of enough independent rows or known weights"
+            why = (
+                "there is no interval: too few positives, negatives or clusters, or unknown weights"
+            )
         elif wide and holds(value, self.limit) > all(holds(x, self.limit) for x in (least, most)):
             why = f"binning leaves it anywhere from {least:.4g} to {most:.4g}; try --exact"
         if holds(value, self.limit) and not why:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from streammetrics.cli.presenting import warn
 from streammetrics.evaluation import keywords
 from streammetrics.runtime.aliases import Json as Options
 from streammetrics.tables.config import read_config
@@ -36,7 +37,9 @@ ClassScores = Annotated[
         "For several models, give it for each, with NAME: in front.",
     ),
 ]
-PosLabel = Annotated[list[str] | None, valued("V", "A positive label; all others are negative.")]
+PosLabel = Annotated[
+    list[str] | None, valued("V", "A positive label, in any letter case; all others are negative.")
+]
 IgnoreLabel = Annotated[list[str] | None, valued("V", "Leave out the rows with this label.")]
 Weight = Annotated[str | None, valued("COL", "The rows' weights.")]
 Id = Annotated[list[str] | None, valued("COL[,COL...]", "What ties a label to its prediction.")]
@@ -155,4 +158,6 @@ def with_config(context: typer.Context) -> Options:
         source = context.get_parameter_source("as_json" if name == "json" else name)
         if source and source.name == "DEFAULT":
             given[name] = value
+        elif name == "require" and value:
+            warn(f"--require replaces the requirements of {given['config']}, which are not tested")
     return given | {name: given[name] and Path(given[name]) for name in given if name in _FILES}

@@ -95,6 +95,9 @@ def references_of(arguments: list[str], models: Collection[str]) -> dict[str, Me
         if shard := shards.get(model, shards.get("")):
             held = loaded[shard].models
             if len(held) > 1 and model not in held:
-                raise ValueError(f"{shard} holds the models {', '.join(held)}, and not this one")
+                raise ValueError(
+                    f"{shard} holds the models {', '.join(held)}, and not this one; save a "
+                    "reference of one model alone"
+                )
             found[model] = loaded[shard].main(model if len(held) > 1 else None)
     return found

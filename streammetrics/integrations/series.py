@@ -34,6 +34,8 @@ _ABOUT = {
     "scores": "number of scores, labelled or not,",
     "flagged": "share at or past the threshold",
     "distinct_scores": "number of different scores",
+    "roc_auc_low": "least ROC AUC that binning allows",
+    "roc_auc_high": "largest ROC AUC that binning allows",
     "roc_auc_score_low": "lower end of the 95% sampling interval of the ROC AUC",
     "roc_auc_score_high": "upper end of the 95% sampling interval of the ROC AUC",
 }

@@ -17,13 +17,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streammetrics.kernels import plain
 from streammetrics.runtime.forks import after_fork, hook_into_forks, lock_held_across_forks
+from streammetrics.runtime.imports import alone_in, sharing_the_gil
 from streammetrics.runtime.signals import off_main_thread
 
 if TYPE_CHECKING:
@@ -34,7 +35,6 @@ logger = logging.getLogger("streammetrics")
 _PATIENCE = 0.8  # Seconds.
 # What a call costs beyond its own time, as where its caller must then go a longer way.
 _PER_CALL, _PER_ENTRY = 15e-6, 2e-9
-_SWITCH_INTERVAL = 2e-4
 # What Numba imports by its first use, in steps, so that a fork need not wait for them all.
 _IMPORTS = (
     "llvmlite.binding",
@@ -43,6 +43,7 @@ _IMPORTS = (
     "numba.np.arraymath",
     "numba.cpython.charseq",
 )
+_PACKAGES = {name.partition(".")[0] for name in _IMPORTS}
 _COMPILER = """
 import pickle, sys
 sys.path[:] = sys.argv[1:]
@@ -89,7 +90,7 @@ def until_compiled(name: str) -> Callable[..., object]:
             off_main_thread(_import_numba)
             return getattr(sys.modules[__package__], name)(*arguments)
         began = time.perf_counter()
-        result = getattr(plain, name)(*arguments)
+        result = _in_numpy(name)(*arguments)
         _spent += time.perf_counter() - began
         _spent += _PER_CALL + _PER_ENTRY * getattr(arguments[0], "size", 0)
         if _spent > _PATIENCE:
@@ -105,7 +106,12 @@ def for_new_types(kernel: "Kernel", signature: "Signature") -> Callable[..., obj
         off_main_thread(partial(_link, kernel, signature, or_compile=True))
         return kernel.entry_point(signature)
     _in_the_background(_fetch, kernel, signature)
-    return getattr(plain, kernel.name)  # type: ignore[no-any-return]
+    return _in_numpy(kernel.name)
+
+
+def _in_numpy(name: str) -> Callable[..., object]:
+    """In a context of its own, so that a Ctrl-C cannot leave its `errstate` behind."""
+    return partial(copy_context().run, getattr(plain, name))
 
 
 def _in_the_background(work: Callable[..., object], *arguments: Hashable) -> None:
@@ -126,23 +132,14 @@ def _in_the_background(work: Callable[..., object], *arguments: Hashable) -> Non
                 thread.start()
 
 
-@contextmanager
-def _sharing_the_gil() -> Iterator[None]:
-    """Each NumPy call of an update would else wait 5 ms to get it back from this thread."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(min(usual, _SWITCH_INTERVAL))
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual)
-
-
 def _import_numba() -> None:
-    for name in _IMPORTS:
-        with _importing, _sharing_the_gil(), suppress(ImportError):
-            importlib.import_module(name)
-        time.sleep(0.001)
-    with _importing, _sharing_the_gil():
+    modules = deque(_IMPORTS)
+    while modules:
+        with _importing, sharing_the_gil(), alone_in(_PACKAGES) as alone, suppress(ImportError):
+            if alone:
+                importlib.import_module(modules.popleft())
+        time.sleep(0.001 if alone else 0.1)
+    with _importing, sharing_the_gil():
         compiled = importlib.import_module(f"{__package__}.compiled")
         vars(sys.modules[__package__]).update({n: getattr(compiled, n) for n in plain.__all__})
         atexit.unregister(_stop_linking)
@@ -150,7 +147,7 @@ def _import_numba() -> None:
 
 
 def _link(kernel: "Kernel", signature: "Signature", or_compile: bool) -> bool:
-    with _linking, _sharing_the_gil():
+    with _linking, sharing_the_gil():
         return (_exiting and not _all_wait) or kernel.load(signature, or_compile)
 
 

@@ -59,7 +59,8 @@ def _feed(name: str, fleet: Fleet) -> Json:
     """Where a model's rows come from, and what is amiss there."""
     now, log = fleet.read_at, fleet.log
     silent = sorted(fleet.silent, key=lambda writer: writer.written_at)
-    pending = fleet.state.pending if isinstance(fleet.state, LabelJoin) else None
+    join = fleet.state if isinstance(fleet.state, LabelJoin) else None
+    waiting = {"pending": join and join.pending, "pending_labels": join and join.pending_labels}
     return {
         "name": printable(name),
         "folder": fleet.folder and printable(fleet.folder),
@@ -71,9 +72,7 @@ def _feed(name: str, fleet: Fleet) -> Json:
         },
         "problems": list(map(printable, fleet.warnings())),
         "log": log
-        and log._asdict()
-        | fleet.counters
-        | {"pending": pending, "catching_up": fleet.backlog is None},
+        and log._asdict() | fleet.counters | waiting | {"catching_up": fleet.backlog is None},
     }
 
 

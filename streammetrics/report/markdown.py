@@ -37,8 +37,9 @@ def _literal(words: str) -> str:
     def word(found: re.Match[str]) -> str:
         if _PLAIN.fullmatch(found[0]):
             return found[0]
-        fence = "`" * (max(map(len, re.findall("`+", found[0])), default=0) + 1)
-        return f"{fence} {found[0]} {fence}" if "`" in found[0] else f"`{found[0]}`"
+        code = found[0].rstrip(",.;:") or found[0]
+        fence = "`" * (max(map(len, re.findall("`+", code)), default=0) + 1)
+        return (f"{fence} {code} {fence}" if "`" in code else f"`{code}`") + found[0][len(code) :]
 
     return re.sub(r"\S+", word, words.strip())
 

@@ -67,15 +67,15 @@ class Kernel:
             alone = self._alone(signature, {} if or_compile else {"pipeline_class": _NoCompiler})
             with suppress(Exception):  # Unpickling a damaged file can raise anything.
                 alone.compile(signature)
-            if or_compile and not alone.signatures:  # If it has one, only saving failed.
+            if or_compile and signature not in alone.overloads:  # If it is, only saving failed.
                 with suppress(OSError):
                     alone.recompile()  # That empties its cache.
                 with suppress(OSError):
                     alone.compile(signature)
-        if alone.signatures or or_compile:
+        if signature in alone.overloads or or_compile:
             self._kept.append(alone)
             self.dispatcher.add_overload(alone.overloads[signature])
-        return bool(alone.signatures)
+        return signature in alone.overloads
 
     def _alone(self, signature: Signature, options: dict[str, object]) -> "numba.core.Dispatcher":
         """A dispatcher for one signature, under a name that no other signature or source has.

@@ -54,6 +54,7 @@ function logFacts({ name, log }) {
     format.counted(log.lines, "line"),
     format.counted(log.bad_lines, "bad line"),
     log.pending !== null && `${format.counted(log.pending, "prediction")} without a label yet`,
+    log.pending_labels && `${format.counted(log.pending_labels, "label")} without a prediction`,
   ];
   return log && h("p.quiet.log", null, prefix(name), listed.filter(Boolean).join(" · "));
 }
@@ -154,8 +155,13 @@ export function isChecked({ kind, status: { window, latest, fall, notes } }) {
 
 function calm() {
   const { models, feeds, met } = data;
+  const why = "A test for falls or drift takes rows in several steps, or a usable reference.";
   if (models.length < feeds.length || !models.every(isChecked))
-    return h("p.quiet", { id: "unchecked" }, "Nothing is found, but not all could be checked.");
+    return h(
+      "p.quiet",
+      { id: "unchecked" },
+      `Nothing is found, but not all could be checked. ${why}`,
+    );
   return h(
     "p.notice.better",
     null,

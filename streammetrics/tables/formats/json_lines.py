@@ -26,12 +26,11 @@ def looks_like_json_lines(head: Sequence[str]) -> bool:
 
 
 def read_json_lines(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Block]:
-    """The first lines settle the columns. They are few if they have all that is wanted."""
-    head, reader = head + rest.readlines(_BLOCK_BYTES // 64 + 1), JsonLines(wanted)
-    if not all(map(keys_of(decoded_lines(head, 0)[0]).spellings, wanted.names)):
-        head += rest.readlines(_BLOCK_BYTES)
-    yield reader.decoded(head, 0)
-    done, texts = len(head), iter(lambda: rest.read(_BLOCK_BYTES) + rest.readline(), "")
+    reader, done, (records, _, _) = JsonLines(wanted), 0, decoded_lines(head, 0)
+    if all(_occurs(records, keys_of(records), name) for name in wanted.names):
+        reader.decoded(head, 0)  # Then Arrow can have the first block too.
+    texts = iter(lambda: rest.read(_BLOCK_BYTES) + rest.readline(), "")
+    texts = itertools.chain(["".join(head) + next(texts, "")], texts)
     for text, typed in ahead(lambda text: (text, reader.typed(text)), texts, usable_threads()):
         lines = [] if typed else io.StringIO(text, newline="").readlines()
         yield (block := numbered(typed, done) if typed else reader.decoded(lines, done))
@@ -98,11 +97,15 @@ def values_of(records: list[Record], keys: Header, name: str) -> list[object]:
     return [None] * len(records)
 
 
+def _occurs(records: list[Record], keys: Header, name: str) -> bool:
+    return bool(keys.spellings(name)) or any(v is not None for v in values_of(records, keys, name))
+
+
 def _checked_names(records: list[Record], keys: Header, wanted: Wanted) -> list[str]:
     """A field that the first block lacks is taken for a slip, and not for one that comes later."""
     names = keys.to_read(wanted)
     for name in names:
-        if not keys.spellings(name) and all(v is None for v in values_of(records, keys, name)):
+        if not _occurs(records, keys, name):
             raise MissingColumnError(name, list(dict.fromkeys([*keys.names, *_paths(records[0])])))
     return names
 

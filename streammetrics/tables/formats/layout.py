@@ -45,6 +45,10 @@ def rows_in(
             limit = csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
             try:
                 return next(reader, None)
+            except csv.Error as error:
+                raise ValueError(
+                    f"it is not a text table ({str(error).partition(' - ')[0]})"
+                ) from None
             finally:
                 csv.field_size_limit(limit)
 

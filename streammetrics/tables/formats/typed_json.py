@@ -1,6 +1,7 @@
 """JSON Lines by Arrow's reader, which is ten times as fast as Python's, but needs a schema."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -12,6 +13,7 @@ from streammetrics.tables.formats.nested import picked
 
 _SAMPLES = 64
 _LONGEST_SAMPLE = 1 << 18
+_MOST_VALUES = 1 << 23  # Of all keys in all lines of a block, whether they have them or not.
 
 
 class TypedJson:
@@ -36,31 +38,22 @@ class TypedJson:
 
     def columns(self, text: str, names: list[str]) -> dict[str, pa.Array] | None:
         data, schema = text.encode(), self._schema
-        if not (schema and (lines := _lines_in_braces(data))):
+        paths, keys = Header(list(_paths(schema))), [re.sub(r"\[\d+\]", "", n) for n in names]
+        if not (lines := _lines_in_braces(data)) or any(paths.spellings(k)[1:] for k in keys):
             return None
         with suppress(ValueError, pa.ArrowException):
-            header = Header(schema.names)
-            places = {name: header.place(name) for name in names if header.holds(name)}
-            roots = {at: schema[at] for at, _ in places.values()}
-            if not roots or any(len(header.spellings(root.name)) > 1 for root in roots.values()):
-                return None
-            # The key of a missing value may have a new spelling, so then all keys must be known.
-            for strict in (False, True)[self._has_gaps :]:
-                table = _read(data, schema if strict else pa.schema(roots.values()), strict)
-                table.validate(full=True)
-                found = picked({at: table[root.name] for at, root in roots.items()}, places)
-                gaps = len(found) < len(names) or any(each.null_count for each in found.values())
-                self._has_gaps = gaps
-                if strict or not gaps:
-                    break
-            if len(table) == lines and all(
-                self._is_as_written(n, c.type) for n, c in found.items()
-            ):
-                for name in (
-                    n for n in self._numbers if n in found and found[n].type == pa.int64()
-                ):
-                    found[name] = found[name].cast(pa.float64(), safe=False)
-                return {name: found.get(name, pa.nulls(lines, pa.string())) for name in names}
+            found = None
+            if {*keys} <= {*paths.names} and not self._has_gaps:
+                found = _picked(data, lines, schema, names, strict=False)
+            # A key that is missing, or not spelled as asked, may be there in a new spelling.
+            if found is None or _has_gaps(found):
+                if lines * len(paths.names) > _MOST_VALUES:
+                    return None
+                found = _picked(data, lines, schema, names, strict=True)
+                self._has_gaps = _has_gaps(found)
+            if all(self._is_as_written(name, column.type) for name, column in found.items()):
+                whole = {n for n in self._numbers if n in found and found[n].type == pa.int64()}
+                return found | {name: found[name].cast(pa.float64(), safe=False) for name in whole}
         return None
 
     def _is_as_written(self, name: str, kind: pa.DataType) -> bool:
@@ -68,6 +61,32 @@ class TypedJson:
         if name in self._fractions:
             return kind in (pa.string(), pa.int64(), pa.float64(), pa.list_(pa.float64()))
         return kind in (pa.string(), pa.int64(), pa.bool_(), pa.null())
+
+
+def _picked(
+    data: bytes, lines: int, schema: pa.Schema, names: list[str], strict: bool
+) -> dict[str, pa.Array]:
+    """If `strict`, each key in the lines must be in the schema."""
+    header = Header(schema.names)
+    places = {name: header.place(name) for name in names if header.holds(name)}
+    roots = {at: schema[at] for at, _ in places.values()}
+    table = _read(data, schema if strict else pa.schema(roots.values()), strict)
+    table.validate(full=True)
+    if len(table) != lines:
+        raise ValueError("a line has several objects")
+    found = picked({at: table[root.name] for at, root in roots.items()}, places)
+    return {name: found.get(name, pa.nulls(lines, pa.string())) for name in names}
+
+
+def _has_gaps(columns: dict[str, pa.Array]) -> bool:
+    return any(column.null_count for column in columns.values())
+
+
+def _paths(fields: Iterable[pa.Field], above: str = "") -> Iterator[str]:
+    for field in fields:
+        yield above + field.name
+        kind = field.type.value_type if pa.types.is_list(field.type) else field.type
+        yield from _paths(kind if pa.types.is_struct(kind) else (), f"{above}{field.name}.")
 
 
 def _read(data: bytes, schema: pa.Schema | None = None, strict: bool = False) -> pa.Table:
@@ -92,5 +111,8 @@ def _lines_in_braces(data: bytes) -> int:
     """The number of lines if each is {...}, and else 0. Arrow itself takes no notice of lines."""
     codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
     ends = np.flatnonzero(codes == ord("\n"))
-    firsts, lasts = np.append(0, ends[:-1] + 1), ends - 1 - (codes[ends - 1] == ord("\r"))
+    returns = codes[ends - 1] == ord("\r")
+    firsts, lasts = np.append(0, ends[:-1] + 1), ends - 1 - returns
+    if b"\r" in data and data.count(b"\r") != np.count_nonzero(returns):
+        return 0
     return len(ends) * bool(((codes[firsts] == ord("{")) & (codes[lasts] == ord("}"))).all())

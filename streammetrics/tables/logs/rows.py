@@ -172,6 +172,9 @@ def _has_value(block: Block, names: Sequence[str], words: Bools | bool = True) -
         if pa.types.is_floating(column.type):
             found |= np.asarray(column.is_valid()) & ~(np.isnan(np.asarray(column)) & words)
             continue
+        if pa.types.is_nested(column.type):
+            found |= np.asarray(column.is_valid())
+            continue
         text = as_text(column)
         filled = np.asarray(compute.not_equal(text, ""))
         if (filled & words).any():
