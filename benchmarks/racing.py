@@ -36,7 +36,7 @@ def timed(*races):
         for at, name in enumerate(race.contenders)
     ]
 
-    @pytest.mark.parametrize(("prepared", "place"), entries, indirect=["prepared"])
+    @pytest.mark.parametrize(("prepared", "place"), entries, indirect=["prepared"], scope="module")
     def test(benchmark, prepared, place):
         race, runs = prepared
         benchmark.group = race.work

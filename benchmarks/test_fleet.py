@@ -98,7 +98,7 @@ def test_scrapes_while_all_write_and_a_page_is_open(tmp_path, figure):
             for thread in threads:
                 thread.join()
     took, ages = np.transpose(scrapes)
-    name = "200 writers of 10 rows a second, 50 segments and 60 steps"
+    name = "At 10 rows a second each"
     figure(f"{name}: files written a second", f"{(len(writers.log) - first_write) / 40:.0f}")
     figure(f"{name}: a scrape, median and slowest", f"{np.median(took):.2f} s, {took.max():.2f} s")
     figure(f"{name}: the longest that a row may have waited to be scraped", f"{ages.max():.0f} s")
@@ -119,7 +119,7 @@ def test_the_cost_of_reading_and_writing(tmp_path, figure):
 
     writers, reader = Writers(tmp_path, rate=RATE), FolderReader(tmp_path)
     list(writers.writes(3540))
-    name, before = f"200 writers of {RATE} rows a second", resident_bytes()
+    name, before = f"At {RATE}", resident_bytes()
     size = sum(path.stat().st_size for path in tmp_path.iterdir())
     figure(f"{name}: CPU for the first reading of {size / 1e6:.0f} MB", timed(reader.read))
     list(writers.writes(EVERY))

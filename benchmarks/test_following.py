@@ -50,7 +50,7 @@ def test_memory(figure, tmp_path):
                 log.unlink()
                 sizes.append(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
     peaks = ", ".join(f"{int(size) * 1024 / 1e6:.0f}" for size in sizes)
-    figure("follow: peak memory after each 3,000,000 lines", f"{peaks} MB")
+    figure("Peak memory after each 3,000,000 lines", f"{peaks} MB")
 
 
 def test_a_still_log(figure, tmp_path):
@@ -66,9 +66,7 @@ def test_a_still_log(figure, tmp_path):
             time.sleep(15)
             scraped()
         share = (cpu() - before) / os.sysconf("SC_CLK_TCK") / (time.monotonic() - began)
-    figure(
-        "follow, 1,000 segments, scraped every 15 s: a core, while no line comes", f"{share:.1%}"
-    )
+    figure("1,000 segments, scraped every 15 s: a core, while no line comes", f"{share:.1%}")
 
 
 def log_text(form, first, lines, now):
@@ -121,5 +119,7 @@ def test_follow(figure, tmp_path, form):
         add(0, 500_000, pause=1)
         rate, _ = add(500_000, 3_000_000, pause=2)
         delay = max(time.sleep(1.3) or add(3_500_000 + 2 * i, 2, pause=0.2)[1] for i in range(3))
-    figure(f"{form}, on one core", f"{rate:,.0f} lines a second; a delay of {delay:.1f} s")
+    figure(
+        f"{form}, on one core", f"{round(rate, -3):,.0f} lines a second; a delay of {delay:.1f} s"
+    )
     log.unlink()

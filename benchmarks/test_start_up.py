@@ -34,9 +34,12 @@ TRAFFIC = """
     while busy is None or time.monotonic() < busy + 1.5:
         y, s = rng.integers(2, size=512), rng.random(512)
         s = rng.dirichlet(np.ones(10), 512) if kind == "10 classes" else s
-        ids, began = [f"r{len(times)}-{row}" for row in range(512)], time.perf_counter()
-        (join.predict(ids, s), join.label(ids, y)) if kind == "a join" else m.update(y, s)
-        times.append(time.perf_counter() - began)
+        ids = [f"r{len(times)}-{row}" for row in range(512)]
+        calls = [(join.predict, ids, s), (join.label, ids, y)]
+        for call, *arguments in calls if kind == "a join" else [(m.update, y, s)]:
+            began = time.perf_counter()
+            call(*arguments)
+            times.append(time.perf_counter() - began)
         busy = time.monotonic() if loading.is_busy() else busy
     print(json.dumps([max(times), np.median(times[:100]), np.median(times[-100:])]))
 """
@@ -56,7 +59,7 @@ test = timed(
 def test_traffic_while_the_loops_compile(figure, tmp_path, kind):
     slowest, early, late = json.loads(process(TRAFFIC, kind, NUMBA_CACHE_DIR=str(tmp_path))[1])
     figure(
-        f"512 rows, {kind}: the slowest update; a usual one in NumPy; and compiled",
+        f"512 rows, {kind}: the slowest call; the median in NumPy; and compiled",
         f"{slowest * 1e3:.0f} ms; {early * 1e6:.0f} µs; {late * 1e6:.0f} µs",
     )
 

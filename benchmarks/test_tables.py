@@ -65,7 +65,11 @@ def command(rows, *arguments):
 
 def csv_file(folder):
     path = written(folder / "rows.csv", 20)
-    ours = partial(evaluated, path), partial(evaluated, path, exact=True)
+
+    def auc_alone():
+        return sm.evaluate(path, label="label", score="score", exact=True).metrics().roc_auc()
+
+    ours = partial(evaluated, path), partial(evaluated, path, exact=True), auc_alone
     return agreeing(*ours, lambda: auc_of(pl.read_csv(path, schema=SCHEMA)), within=1e-5)
 
 
@@ -136,7 +140,7 @@ def alone(work, build, *sizes, slow=False):
 test = timed(
     Race(
         "20,000,000 rows of CSV",
-        ["`evaluate`", "with `exact=True`", POLARS],
+        ["`evaluate`", "with `exact=True`", "the same, AUC alone", POLARS],
         csv_file,
         2,
         threads=None,
