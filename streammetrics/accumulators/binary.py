@@ -51,7 +51,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
     A row is predicted positive when ``score >= threshold``. An undefined value is NaN.
 
     Args:
-        exact: None keeps up to 65,536 distinct scores exactly, and then the finest cells that fit.
+        exact: None keeps up to 65,536 distinct scores exactly, and then the finest bins that fit.
             True keeps them all, in memory that grows. False, the default with `bins`, only bins.
         bins: The grid. The default is ``Bins.auto()``.
         thresholds: Where counts must stay exact. The first is the default threshold.
@@ -190,7 +190,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         return look(self, partial(Reading.totals, side=0)).item()  # type: ignore[no-any-return]
 
     def roc_auc(self, max_fpr: float | None = None, *, standardized: bool = True) -> float:
-        """The chance that a positive outranks a negative, with rows in one cell counting half.
+        """The chance that a positive outranks a negative, with rows in one bin counting half.
 
         Args:
             max_fpr: Take the area only up to this false positive rate.
@@ -294,7 +294,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
 
         Args:
             threshold: By default the first of `thresholds`, or else 0.5. Unless `is_exact`, one
-                that was not declared is rounded down to the edge of a cell. A rate that this could
+                that was not declared is rounded down to the edge of a bin. A rate that this could
                 move by over 0.05 is NaN, with a warning.
 
         >>> m = BinaryMetrics()
@@ -335,7 +335,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         return self._rate("f1", threshold)
 
     def sweep(self) -> Confusion:
-        """A Confusion of arrays: one entry per occupied cell, from the highest threshold down.
+        """A Confusion of arrays: one entry per score or bin, from the highest threshold down.
 
         >>> m = BinaryMetrics.from_counts([0.1, 0.9], positives=[1, 3], negatives=[3, 1])
         >>> m.sweep().precision.tolist()
@@ -373,7 +373,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         )
 
     def break_even(self) -> float:
-        """The precision at which it equals recall, interpolated within a cell.
+        """The precision at which it equals recall, interpolated among tied rows.
 
         >>> m = BinaryMetrics.from_counts([0.1, 0.9], positives=[1, 3], negatives=[3, 1])
         >>> m.break_even(), m.equal_error_rate(), m.ks()

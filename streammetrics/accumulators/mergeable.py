@@ -66,7 +66,7 @@ class Mergeable(Stored):
 
     @property
     def is_exact(self) -> bool:
-        """Whether each distinct score still has a cell of its own, so that nothing is binned."""
+        """Whether each distinct score is still counted apart, so that nothing is binned."""
         return self._read(lambda state: not any(tally.store.level for tally in state.tallies()))
 
     @property
@@ -76,7 +76,7 @@ class Mergeable(Stored):
 
     @property
     def bins(self) -> Bins:
-        """The grid, with the edges that `thresholds` added. No cell crosses an edge.
+        """The grid, with the edges that `thresholds` added. Narrow scores get finer bins within.
 
         >>> from streammetrics import BinaryMetrics
         >>> m = BinaryMetrics(bins=Bins.uniform(2), thresholds=[0.75])

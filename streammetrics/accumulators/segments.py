@@ -29,7 +29,7 @@ _Part = TypeVar("_Part", bound=Mergeable)
 
 
 class Segments(Mergeable, Generic[_Part], stored_as="segments"):
-    """An accumulator, Window or Decay per key. Each holds only the cells that it occupies.
+    """An accumulator, Window or Decay per key. Each takes memory only for its own scores.
 
     A null key is the segment None. Keys after the first `max_segments` fold into `overflow`, with
     a warning, so the total stays exact. A key whose window has emptied gives up its place to a new

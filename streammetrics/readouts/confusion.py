@@ -63,7 +63,7 @@ class Confusion:
         fn: Positives that are not.
         tn: Negatives that are not.
         threshold: The one that was used, if any.
-        uncertain: The rows that rounding the threshold down to a cell's edge may have moved. It
+        uncertain: The rows that rounding the threshold down to a bin's edge may have moved. It
             describes the question, not the counts, so ``==`` ignores it.
         uncertain_positives: The positives among those, if there are any such rows. A rate that
             they could move by over 0.05 is NaN.
