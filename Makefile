@@ -15,7 +15,7 @@ demo: $(VENV)/.installed-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -32,7 +32,8 @@ bounds: $(VENV)/.installed-test
 		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 # The main jobs, on the lowest version of each dependency that the extras allow. PyPI has that torch
-# only with several GB of CUDA, so it comes from conda-forge.
+# only with several GB of CUDA, so it comes from conda-forge. They count in NumPy, as a new process
+# does; `package` has the oldest Numba.
 OLDEST = $(abspath build/oldest)
 $(OLDEST)/.installed: pyproject.toml
 	micromamba create -y -q -p $(OLDEST) --override-channels -c conda-forge python=3.11 pip \
@@ -43,7 +44,7 @@ $(OLDEST)/.installed: pyproject.toml
 	touch $@
 
 oldest: $(OLDEST)/.installed
-	NUMBA_CACHE_DIR=$(OLDEST)/numba KERAS_BACKEND=torch PATH=$(OLDEST)/bin:$$PATH \
+	STREAMMETRICS_TEST_IN_NUMPY=1 KERAS_BACKEND=torch PATH=$(OLDEST)/bin:$$PATH \
 		python -m pytest -p no:cacheprovider --basetemp $(OLDEST)/tmp -k "not own_tests" \
 		tests/test_cli.py tests/test_evaluate.py tests/test_plots.py tests/test_sklearn.py \
 		tests/test_serve.py::test_head_has_the_headers_of_get_and_no_body \

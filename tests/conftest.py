@@ -1,3 +1,4 @@
+import math
 import os
 
 import pytest
@@ -18,6 +19,14 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 MAY_BE_ABSENT = ("no GPU", "no ../shared")
+LONGEST = "clusters report docs catalog faults loading alerts live_page keras object_storage slices"
+LONGEST += " report_answers torch compaction web_servers seams interrupts fleet presenting"
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left alone with one at the end."""
+    places = {f"test_{name}": place for place, name in enumerate(LONGEST.split())}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -31,9 +40,12 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def kernels_loaded():
-    """Or it would be chance which tests reach them. `test_plain.py` is for the NumPy side."""
-    loading.wait_from_now_on()
+def one_side_of_the_kernels():
+    """Or it would be chance which tests reach the compiled loops, and which NumPy."""
+    if os.environ.get("STREAMMETRICS_TEST_IN_NUMPY"):
+        loading._PATIENCE = math.inf
+    else:
+        loading.wait_from_now_on()
 
 
 @pytest.fixture(scope="session", params=["chromium", "firefox"])

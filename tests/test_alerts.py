@@ -90,7 +90,8 @@ def test_a_fall_and_a_drift_stay_for_longer_than_the_span_and_go_once_they_mend(
     history = History().follow(service, model, 10, 5).follow(service, broken, 140, 5)
     own = ["SegmentQualityFell/de", "SegmentScoresDrifted/us"]
     assert_fires(history, tmp_path, *own, "QualityFell")
-    assert_fires(history.follow(service, model, 20, 5), tmp_path)
+    # The segment has the positives to be surely back after 20, and Prometheus looks back 5.
+    assert_fires(history.follow(service, model, 25, 5), tmp_path)
     assert_fires(history.follow(service, model, 70, 5), tmp_path)
 
 

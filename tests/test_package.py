@@ -77,16 +77,10 @@ def test_core_alone_then_extras(source, tmp_path):
         assert f"streammetrics[{extra}]" in failure.stderr
 
     run(tmp_path, *install, "pytest", "hypothesis", "pandas", "scikit-learn", *pins)
-    topics = ["bins", "readouts", "many_classes", "merging", *["levels", "join"] * bool(pins)]
-    run(
-        ROOT,
-        python,
-        "-m",
-        "pytest",
-        "-o",
-        f"cache_dir={tmp_path}",
-        *(f"tests/test_{topic}.py" for topic in topics),
-    )
+    both_sides = ["a_join_may_change_sides_at_any_call", "fingerprints", "sorted_cells"]
+    tests = [f"tests/test_{topic}.py" for topic in ("bins", "many_classes", "merging")]
+    tests += [f"tests/test_plain.py::test_{name}" for name in both_sides if pins]
+    run(ROOT, python, "-m", "pytest", "-o", f"cache_dir={tmp_path}", *tests)
 
     run(tmp_path, *install, f"streammetrics[cli] @ {url}")
     (tmp_path / "rows.csv").write_text("y,p\n0,0.1\n0,0.4\n1,0.35\n1,0.8\n")

@@ -24,6 +24,7 @@ from tests.test_docs import blocks
 SOURCES = sorted((ROOT / "streammetrics").rglob("*.py"))
 # Public in Python, or hooks that a framework documents for subclasses.
 NOT_OURS = {"_replace", "_make", "_asdict", "_fields", "_getframe", "_exit", "_repr_html_"}
+NOT_OURS |= {"_current_frames"}
 
 
 def test_a_new_metric_is_one_function_and_one_line(monkeypatch, tmp_path, capsys):
