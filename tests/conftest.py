@@ -19,14 +19,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 MAY_BE_ABSENT = ("no GPU", "no ../shared")
-LONGEST = "clusters report docs catalog faults loading alerts live_page keras object_storage slices"
-LONGEST += " report_answers torch compaction web_servers seams interrupts fleet presenting"
-
-
-def pytest_collection_modifyitems(items):
-    """The longest files go first, so that no worker is left alone with one at the end."""
-    places = {f"test_{name}": place for place, name in enumerate(LONGEST.split())}
-    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 
 
 @pytest.hookimpl(wrapper=True)

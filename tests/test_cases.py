@@ -171,7 +171,9 @@ def test_padding_is_masked():
 
 
 @pytest.mark.parametrize("kind", ["plain", "ignored", "float16", "per image", "multiclass"])
-def test_a_large_batch_is_not_copied(kind):
+def test_a_large_batch_is_not_copied(kind, monkeypatch):
+    # The fixed scratch memory depends on the threads, which an earlier test may have capped.
+    monkeypatch.setenv("STREAMMETRICS_THREADS", "2")
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=(4, 1000, 1000), dtype=np.uint8)
     m = sm.BinaryMetrics(ignore_label=255 if kind == "ignored" else None)
