@@ -52,8 +52,7 @@ def _cells(rows: Rows, columns: Ints, width: int) -> Cells:
     return gathered_rows(width, columns, to_ordinals(rows.scores[:, 0]), rows.sides[:, 0], weights)
 
 
-def reads_side_by_side(name: str, task: Task) -> bool:
-    readout = naming.named(name, task.form)
+def reads_side_by_side(readout: Readout, task: Task) -> bool:
     return task.form == "binary" and readout.estimate and readout.varies
 
 

@@ -174,16 +174,14 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
         holder = holder_of(self)
         if holder.tolerance is not None or not holder.task.labelled:
             raise TypeError("mean needs Segments of an accumulator; view() each window instead")
-        at_once = not callable(statistic) and segment_means.reads_side_by_side(
-            statistic, holder.task
-        )
+        readout = None if callable(statistic) else naming.named(statistic, holder.task.form)
+        at_once = readout is not None and segment_means.reads_side_by_side(readout, holder.task)
         if at_once:
             with holder.lock:
                 state, (waiting, _) = cast(Segmented, holder.contents), holder.buffer.waiting()
             if len(waiting) == 1 and (
                 found := segment_means.of_buffered(str(statistic), state, waiting[0])
             ):
-                readout = None if callable(statistic) else naming.named(statistic, holder.task.form)
                 return segment_means.mean_of([found], weights, readout)
         parts, small, large = self._parts, list[Tally](), list[Tally]()
         if parts.overflow.rows:
@@ -195,5 +193,4 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
             (small if at_once and tally.surely_exact else large).append(tally)
         figures = [segment_means.one_by_one(large, lambda t: read(part_of(self, t), statistic))]
         figures += segment_means.of_exact(str(statistic), small)
-        readout = None if callable(statistic) else naming.named(statistic, holder.task.form)
         return segment_means.mean_of(figures, weights, readout)

@@ -27,7 +27,8 @@ def looks_like_json_lines(head: Sequence[str]) -> bool:
 
 def read_json_lines(head: list[str], rest: IO[str], wanted: Wanted) -> Iterator[Block]:
     reader, done, (records, _, _) = JsonLines(wanted), 0, decoded_lines(head, 0)
-    if all(_occurs(records, keys_of(records), name) for name in wanted.names):
+    keys = keys_of(records)
+    if all(_occurs(records, keys, name) for name in wanted.names):
         reader.decoded(head, 0)  # Then Arrow can have the first block too.
     texts = iter(lambda: rest.read(_BLOCK_BYTES) + rest.readline(), "")
     texts = itertools.chain(["".join(head) + next(texts, "")], texts)
