@@ -47,8 +47,7 @@ def test_outcomes_and_softmax(scores, seed):
 
     def work():
         found = np.empty((len(scores), 2), int), scores[:, :1].copy(), scores[:, :1] > 0
-        kernels.outcome_cells(labels, scores, scores, *found)
-        return found, softmax(scores)
+        return kernels.outcome_cells(labels, scores, scores, *found), found, softmax(scores)
 
     np.testing.assert_equal(*both_ways(work))
 

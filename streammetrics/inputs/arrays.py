@@ -109,7 +109,13 @@ def as_floats(chunk: Array) -> Array:
     if chunk.dtype == _BFLOAT16:
         return (chunk["bfloat16"].astype(np.uint32, order="C") << 16).view(np.float32)
     fits_float32 = chunk.dtype.itemsize <= (4 if chunk.dtype.kind == "f" else 2)
-    return np.require(chunk, np.float32 if fits_float32 else np.float64, ["C", "A"])
+    return as_plain(chunk, np.float32 if fits_float32 else np.float64)
+
+
+def as_plain(array: Array, dtype: type[np.generic]) -> Array:
+    """Contiguous and aligned, as kernels need it."""
+    converted = np.ascontiguousarray(array, dtype)
+    return converted if converted.flags.aligned else converted.copy()
 
 
 def loses_digits(scores: Array) -> bool:
@@ -151,7 +157,7 @@ def if_any(flags: Bools) -> Bools | None:
 
 
 def squeezed(shape: Shape) -> Shape:
-    return tuple(length for length in shape if length != 1)
+    return tuple(length for length in shape if length != 1) if 1 in shape else shape
 
 
 def columns_last(array: Array) -> Array:

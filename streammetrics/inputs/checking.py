@@ -10,16 +10,13 @@ import numpy as np
 
 from streammetrics import kernels
 from streammetrics.inputs.ambiguity import check_digits
-from streammetrics.inputs.arrays import as_floats, if_any
+from streammetrics.inputs.arrays import as_floats, as_plain, if_any
 from streammetrics.inputs.batch import Batch, Block
 from streammetrics.inputs.clock import EARLIEST_TIME
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings
-from streammetrics.inputs.tasks import Task
 from streammetrics.runtime.aliases import Array, Bools
 from streammetrics.runtime.limits import MAX_WEIGHT
-
-_CLASS_DTYPES = set(map(np.dtype, (np.uint8, np.int32, np.int64)))
 
 
 class _Fault(NamedTuple):
@@ -77,9 +74,9 @@ class Checked:
 
 
 def _checked(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
-    task = settings.task
-    if not task.curves and (plain := _plain_pairs(task, batch, block)):
-        return plain
+    bare = not batch.masks and batch.weights is batch.times is batch.keys is None
+    if bare and (rows := settings.task.in_one_pass(batch.labels[block], batch.scores[block])):
+        return rows
     return encoded(settings, _check(settings, batch, block, start), batch.scores[block])
 
 
@@ -99,21 +96,6 @@ def encoded(settings: Settings, rows: Rows, given_scores: Array) -> Rows:
         present = present | rows.skipped
     rows = rows if rows.kept.shape[1] > 1 else rows._replace(kept=None)
     return rows if present.all() else rows.take(np.flatnonzero(present))
-
-
-def _plain_pairs(task: Task, batch: Batch, block: Block) -> Rows | None:
-    """Check and pair whole-number classes in one pass. None leaves the rows to `_check`."""
-    labels, predicted, ignored = batch.labels[block], batch.scores[block], task.ignore_label
-    extras = batch.masks or any(a is not None for a in (batch.weights, batch.times, batch.keys))
-    typed = labels.shape[-1] == 1 and {labels.dtype, predicted.dtype} <= _CLASS_DTYPES
-    if extras or not (typed and task.numbered):
-        return None
-    if not (ignored is None or (type(ignored) is int and abs(ignored) < 2**63)):
-        return None
-    outcomes = np.empty((labels.size, 1), np.int64)
-    kept = kernels.pair_outcomes(labels.ravel(), predicted.ravel(), task.width, ignored, outcomes)
-    nothing = np.empty((max(kept, 0), 0))
-    return Rows(nothing, nothing, outcomes=outcomes[:kept]) if kept >= 0 else None
 
 
 def skipped_rows(settings: Settings, batch: Batch) -> Bools | None:
@@ -158,7 +140,7 @@ def _check(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
         faults.append(_Fault(np.isnan(scores), task.score_argument, scores, expected))
     weights = times = keys = skipped = None
     if batch.weights is not None:
-        weights = np.require(take(batch.weights), np.float64, ["C", "A"])
+        weights = as_plain(take(batch.weights), np.float64)
         if not (weights.min() >= 0 and weights.max() <= MAX_WEIGHT):
             wrong = ~((weights >= 0) & (weights <= MAX_WEIGHT))
             expected = f"a finite weight that is not negative (at most {MAX_WEIGHT:g})"

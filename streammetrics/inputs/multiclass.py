@@ -4,13 +4,15 @@ import numpy as np
 
 from streammetrics import kernels
 from streammetrics.inputs import ambiguity
-from streammetrics.inputs.arrays import if_any, in_order_of, squeezed
+from streammetrics.inputs.arrays import as_floats, as_plain, if_any, in_order_of, squeezed
 from streammetrics.inputs.labels import IGNORED, UNKNOWN, Decoded, LabelRule
 from streammetrics.inputs.predictions import softmax, top_classes
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.tasks import Binary, Task
 from streammetrics.runtime.aliases import Array
 from streammetrics.runtime.caching import cached
+
+_CLASS_DTYPES = set(map(np.dtype, (np.uint8, np.int32, np.int64)))
 
 
 class Multiclass(Task):
@@ -38,7 +40,7 @@ class Multiclass(Task):
                 codes[codes == self.positions[self.ignore_label]] = IGNORED
             return Decoded.of(codes)
         if self.numbered and labels.dtype.kind in "biu":
-            codes = np.require(labels, np.int64, ["C", "A"])
+            codes = as_plain(labels, np.int64)
             outside = codes.view(np.uint64) >= self.width
             return Decoded(
                 codes, if_any(outside), LabelRule({}, 0, self.ignore_label).ignored_numbers(labels)
@@ -79,20 +81,38 @@ class Multiclass(Task):
             return classes
         return self.rule._replace(ignore=None).look_up(classes).codes
 
-    def encode(self, rows: Rows, given_scores: Array) -> Rows:
-        classes, scores = rows.sides.reshape(-1), rows.scores
+    def in_one_pass(self, labels: Array, scores: Array) -> Rows | None:
+        if not (self.numbered and labels.shape[-1] == 1 and labels.dtype in _CLASS_DTYPES):
+            return None
         if not self.curves:
-            pairs, nothing = (
-                rows.sides * self.width + scores + self.width,
-                np.empty((len(scores), 0)),
-            )
-            return rows._replace(sides=nothing, scores=nothing, outcomes=pairs)
-        order, length = in_order_of(given_scores, scores), len(scores)
-        scores = softmax(scores) if self.from_logits else scores
+            return self._pairs(labels.ravel(), scores.ravel())
+        if self.ignore_label is not None or scores.dtype.kind != "f":
+            return None
+        scores = as_floats(scores.reshape(-1, self.width))
+        rows, sound = self._ranked(Rows(as_plain(labels, np.int64), scores), scores)
+        return rows if sound else None
+
+    def _pairs(self, labels: Array, predicted: Array) -> Rows | None:
+        ignored, outcomes = self.ignore_label, np.empty((len(labels), 1), np.int64)
+        whole = ignored is None or (type(ignored) is int and abs(ignored) < 2**63)
+        if not (whole and predicted.dtype in _CLASS_DTYPES):
+            return None
+        kept = kernels.pair_outcomes(labels, predicted, self.width, ignored, outcomes)
+        nothing = np.empty((max(kept, 0), 0))
+        return Rows(nothing, nothing, outcomes=outcomes[:kept]) if kept >= 0 else None
+
+    def encode(self, rows: Rows, given_scores: Array) -> Rows:
+        if self.curves:
+            return self._ranked(rows, in_order_of(given_scores, rows.scores))[0]
+        pairs, nothing = (rows.sides + 1) * self.width + rows.scores, np.empty((len(rows.sides), 0))
+        return rows._replace(sides=nothing, scores=nothing, outcomes=pairs)
+
+    def _ranked(self, rows: Rows, order: Array) -> tuple[Rows, bool]:
+        """Return the rows with their outcomes by `order`, and whether all are surely valid."""
+        classes, length = rows.sides.reshape(-1), len(order)
+        scores = softmax(rows.scores) if self.from_logits else rows.scores
         outcomes, off = np.empty((length, 2), np.int64), np.empty((length, 1), bool)
-        top_scores = np.empty((length, 1), scores.dtype)
-        kernels.outcome_cells(classes, order, scores, outcomes, top_scores, off)
+        tops = np.empty((length, 1), scores.dtype)
+        sound = kernels.outcome_cells(classes, order, scores, outcomes, tops, off)
         unnormalized = None if self.from_logits else if_any(off)
-        return Rows(
-            classes, scores, rows.weights, rows.kept, outcomes, top_scores, unnormalized, *rows[7:]
-        )
+        return Rows(classes, scores, *rows[2:4], outcomes, tops, unnormalized, *rows[7:]), sound

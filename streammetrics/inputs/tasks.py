@@ -255,6 +255,10 @@ class Task:
             return ambiguity.binary_label_advice(given)
         return "a label that is not missing"
 
+    def in_one_pass(self, labels: Array, scores: Array) -> Rows | None:
+        """Check and encode paired rows while reading them once, or leave them to the full check."""
+        return None
+
     def encode(self, rows: Rows, given_scores: Array) -> Rows:
         """Add whatever else is counted of checked rows."""
         return rows

@@ -121,13 +121,14 @@ class LiveTally:
             squares = self.rest.squares + rows.squares(width) if self.weighted else None
             rest = self.rest.holding(self.rest.store, squares=squares)
             rest.rows += len(rows.scores)
-        rest.note(rows._replace(top_scores=None) if self.top else rows, skipped, alone=True)
+        tops = rows.tops()
+        rest.note(rows, None if self.top else tops, skipped, alone=True)
         steps: list[Step] = [self.dense.counting(rows), partial(setattr, self, "rest", rest)]
         if top := self._top_taken_from(rest):
             steps.append(partial(setattr, self, "top", top))
         if self.outcomes is not None and rows.outcomes is not None:
             steps.append(adding(self.outcomes, rows.outcomes, rows.weights))
-        if self.top and (tops := rows.tops()):
+        if self.top and tops:
             steps += self.top.adding(tops)
         return steps
 

@@ -25,6 +25,7 @@ from streammetrics.stores.state import NextTally, State, require
 from streammetrics.stores.store import Store, total_of
 
 _LEAST_BACKLOG = 2048
+_SMALL_BACKLOG = 1 << 15
 _EXACT_BACKLOG = 1 << 23
 _PART_BYTES = 400
 _SAMPLE = 512
@@ -159,12 +160,12 @@ class Tally(State, kinds=tuple(TASKS)):
             tally = self.plus_valid(rows, alone and rows.scores.size > 0)
         else:
             tally = self.plus_valid(rows._replace(top_scores=None, unnormalized=None), alone)
-        tally.note(rows, skipped, alone)
+        tally.note(rows, rows.tops(), skipped, alone)
         return tally
 
-    def note(self, rows: Rows, skipped: int, alone: bool) -> None:
+    def note(self, rows: Rows, tops: Rows | None, skipped: int, alone: bool) -> None:
         """Finish a new tally with what `plus_valid` does not count of its rows."""
-        if tops := rows.tops():
+        if tops:
             top, task = (self.top or self.blank_top()).plus_valid(tops, alone), self.settings.task
             # Decisions take few cells, so the rows that wait must stay small beside the labels'.
             crowded = task.by_entry and top._counts.backlog > _LEAST_BACKLOG * task.width
@@ -379,7 +380,8 @@ def _outcome_cells(rows: Rows, possible: int) -> Cells:
 def _patience(store: Store, outcomes: Cells, alone: bool, rows: Rows | None = None) -> int:
     """How many scores may wait. Sorting copies the cells, so it must not come much more often."""
     width, budget = store.layout[1:]
-    in_proportion = max(_LEAST_BACKLOG, 2 * store.size or len(outcomes) // 32)
+    for_outcomes = max(min(len(outcomes), _SMALL_BACKLOG), len(outcomes) // 32)
+    in_proportion = max(_LEAST_BACKLOG, 2 * store.size or for_outcomes)
     # A row that waits takes less memory than a cell of its own.
     apart = rows is not None and not store.level and _hardly_tied(rows.scores)
     if budget == UNLIMITED:

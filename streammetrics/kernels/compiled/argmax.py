@@ -1,7 +1,9 @@
 """What is counted of a whole row: its top column and its pair, or its decisions on labels."""
 
+from collections.abc import Callable
+
 import numpy as np
-from numpy import int32, int64, uint64
+from numpy import int32, uint64
 
 from streammetrics.kernels.compiled.policy import inline, kernel, reordered
 from streammetrics.kernels.compiled.sorting import ordinal
@@ -14,21 +16,28 @@ _NARROW = 32
 
 
 @inline
-def top_column(scores: Array, row: int, own: float) -> int:
-    """The first column of the top score. Maxima of integers vectorise; those of floats do not."""
-    columns = scores.shape[1]
-    if scores.itemsize == 4:  # The column fits beside the score, so one pass finds both.
-        best = int64(-(2**63))
-        for column in range(columns):
-            bits = int64(np.float32(scores[row, column] + np.float32(0)).view(int32))
-            best = max(best, (bits ^ ((bits >> 63) & 0x7FFFFFFF)) << 32 | (columns - 1 - column))
-        return columns - 1 - (best & 0xFFFFFFFF)
-    top, first = ordinal(own), columns - 1
-    for column in range(columns):
-        top = max(top, ordinal(scores[row, column]))
-    for column in range(columns):
-        first = min(first, column if ordinal(scores[row, column]) == top else columns)
+def _narrow_ordinal(score: float) -> int:
+    bits = np.float32(np.float32(score) + np.float32(0)).view(int32)  # -0.0 becomes 0.0.
+    return int32(bits ^ ((bits >> 31) & 0x7FFFFFFF))
+
+
+@inline
+def _first_highest(scores: Array, row: int, as_integer: Callable[[float], int]) -> int:
+    top, none = as_integer(scores[row, 0]), int32(scores.shape[1])
+    for column in range(scores.shape[1]):
+        top = max(top, as_integer(scores[row, column]))
+    first = none
+    for column in range(scores.shape[1]):
+        first = min(first, int32(column) if as_integer(scores[row, column]) == top else none)
     return first
+
+
+@inline
+def top_column(scores: Array, row: int) -> int:
+    """The first column of the top score. Maxima of integers vectorise; those of floats do not."""
+    if scores.itemsize == 4:
+        return _first_highest(scores, row, _narrow_ordinal)
+    return _first_highest(scores, row, ordinal)
 
 
 @kernel
@@ -54,7 +63,7 @@ def top_of_rows(scores: Array, out: Array) -> None:
         missing = False
         for column in range(scores.shape[1]):
             missing |= scores[row, column] != scores[row, column]
-        out[row] = -1 if missing else top_column(scores, row, scores[row, 0])
+        out[row] = -1 if missing else top_column(scores, row)
 
 
 @kernel
@@ -82,31 +91,33 @@ def _leads(score: float, column: int, own: float, label: int) -> bool:
 
 
 @reordered
-def _row_sum(scores: Array, row: int) -> float:
-    total = scores.dtype.type(0)
+def _rank_and_sum(scores: Array, row: int, label: int) -> tuple[int, float]:
+    own, rank, total = scores[row, label], int32(0), scores.dtype.type(0)
     for column in range(scores.shape[1]):
-        total += scores[row, column]
-    return total
+        score = scores[row, column]
+        rank, total = int32(rank + _leads(score, column, own, label)), total + score
+    return rank, total
 
 
 @inline
-def _rank_along_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> None:
+def _rank_along_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> bool:
+    sound = True
     for row in range(len(scores)):
-        off[row, 0] = abs(_row_sum(scores, row) - 1) > SUM_TOLERANCE
         label = min(max(labels[row], 0), scores.shape[1] - 1)
-        own, rank = scores[row, label], int32(0)
-        for column in range(scores.shape[1]):
-            rank = int32(rank + _leads(scores[row, column], column, own, label))
-        out[row, 0], out[row, 1] = rank, top_column(scores, row, own) if rank else label
+        rank, total = _rank_and_sum(scores, row, label)
+        out[row, 0], out[row, 1] = rank, top_column(scores, row) if rank else label
+        off[row, 0] = abs(total - 1) > SUM_TOLERANCE
+        sound &= total == total
+    return sound
 
 
 @inline
-def _rank_across_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> None:
+def _rank_across_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> bool:
     """Short rows fill no vector, so a vector takes one column of several rows."""
     rows, columns = scores.shape
     floats, ints = np.empty((4, _ROWS_ABREAST), scores.dtype), np.empty((3, _ROWS_ABREAST), int32)
     own, best, here, total = floats[0], floats[1], floats[2], floats[3]
-    label, rank, top = ints[0], ints[1], ints[2]
+    label, rank, top, sound = ints[0], ints[1], ints[2], True
     for first in range(0, rows, _ROWS_ABREAST):
         count = min(_ROWS_ABREAST, rows - first)
         for i in range(count):
@@ -125,22 +136,27 @@ def _rank_across_rows(labels: Array, scores: Array, out: Ints, off: Bools) -> No
         for i in range(count):
             out[uint64(first + i), 0], out[uint64(first + i), 1] = rank[i], top[i]
             off[uint64(first + i), 0] = abs(total[i] - 1) > SUM_TOLERANCE
+            sound &= total[i] == total[i]
+    return sound
 
 
 @kernel
 def outcome_cells(
     labels: Array, order: Array, scores: Array, outcomes: Ints, tops: Array, off: Bools
-) -> None:
+) -> bool:
     """Per row, the cells of its true class's rank and prediction by `order`; its top score; and
-    whether `order` does not add up to 1."""
+    whether `order` does not add up to 1. Return False if a label or a row may be bad."""
     rows, columns = order.shape
     if columns < _NARROW:
-        _rank_across_rows(labels, order, outcomes, off)
+        sound = _rank_across_rows(labels, order, outcomes, off)
     else:
-        _rank_along_rows(labels, order, outcomes, off)
+        sound = _rank_along_rows(labels, order, outcomes, off)
     for row in range(rows):
+        label = min(max(labels[row], 0), columns - 1)
+        sound &= label == labels[row]
         tops[row, 0] = scores[row, uint64(outcomes[row, 1])]
-        outcomes[row, 1] += (min(max(labels[row], 0), columns - 1) + 1) * columns
+        outcomes[row, 1] += (label + 1) * columns
+    return sound
 
 
 @kernel

@@ -25,14 +25,16 @@ def top_of_planes(scores: Array, out: Array) -> None:
 @np.errstate(all="ignore")
 def outcome_cells(
     labels: Array, order: Array, scores: Array, outcomes: Ints, tops: Array, off: Bools
-) -> None:
+) -> bool:
     width = order.shape[1]
     label, predicted = labels.clip(0, width - 1)[:, None], order.argmax(axis=1)[:, None]
     own = np.take_along_axis(order, label, axis=1)
     ahead = (order > own) | ((order == own) & (np.arange(width) < label))
     outcomes[:, :1], outcomes[:, 1:] = ahead.sum(1, keepdims=True), (label + 1) * width + predicted
     tops[:] = np.take_along_axis(scores, predicted, axis=1)
-    off[:] = abs(order.sum(axis=1, keepdims=True) - 1) > SUM_TOLERANCE
+    totals = order.sum(axis=1, keepdims=True)
+    off[:] = abs(totals - 1) > SUM_TOLERANCE
+    return bool((label[:, 0] == labels).all() and not np.isnan(totals).any())
 
 
 def pair_outcomes(*_: object) -> int:
