@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import repeat
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from streammetrics.binning.ordinals import INFINITY
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
 from streammetrics.runtime.aliases import Array, Bools, Ints, Json
+from streammetrics.runtime.caching import cached
 from streammetrics.runtime.limits import MAX_ROWS, MAX_WEIGHT, check_rows
 from streammetrics.shards.container import Arrays
 from streammetrics.shards.encoder import (
@@ -22,25 +22,24 @@ from streammetrics.shards.encoder import (
     WEIGHTED,
     WHOLE_NUMBERS,
 )
-from streammetrics.shards.records import Form, Record, tally_of
+from streammetrics.shards.records import SIDES, Form, Record, tally_of
 from streammetrics.stores.state import State, require
 from streammetrics.stores.tally import Tally
 
 _MOST_WEIGHT = MAX_WEIGHT * 1e40
-_FOR_CELLS = ("cells", "slots", "amounts", "levels", "lengths", "keys")
 _shared_form = lru_cache(Form)  # The same object compares far faster than an equal one.
 _OUT_OF_RANGE = "a cell is out of range"
 
 
-class _Runs(NamedTuple):
+class _Runs:
     """Values, of which each tally has a run of so many."""
 
-    values: Array
-    lengths: Ints
+    def __init__(self, values: Array, lengths: Ints) -> None:
+        self.values, self.lengths = values, lengths
 
-    @property
+    @cached
     def starts(self) -> Ints:
-        return np.concatenate([[0], np.cumsum(self.lengths)])
+        return _running(self.lengths)
 
     def spread(self, per_tally: Array) -> Array:
         """Repeat each tally's entry for its values."""
@@ -48,12 +47,11 @@ class _Runs(NamedTuple):
 
     def running_sums(self) -> Ints:
         """They begin again with each tally. They may wrap, and wrap back."""
-        sums = np.cumsum(self.values, dtype=np.int64)
-        return sums - self.spread(np.append(0, sums)[self.starts[:-1]])
+        sums = _running(self.values)
+        sums[1:] -= self.spread(sums[self.starts[:-1]])
+        return sums[1:]
 
     def of_tallies(self, chosen: Bools) -> "_Runs":
-        if chosen.all():
-            return self
         return _Runs(self.values[np.repeat(chosen, self.lengths)], self.lengths[chosen])
 
     def packed(self) -> Iterator[bytes]:
@@ -61,6 +59,17 @@ class _Runs(NamedTuple):
             return repeat(b"")
         bounds = (self.starts * self.values.itemsize).tolist()
         return map(whole.__getitem__, map(slice, bounds, bounds[1:]))
+
+
+def _running(values: Array) -> Ints:
+    """0, and then the running sums."""
+    sums = np.zeros(len(values) + 1, np.int64)
+    sums[1:] = values
+    return sums.cumsum(out=sums)
+
+
+def _of_tallies(runs: dict[str, _Runs], chosen: Bools) -> dict[str, _Runs]:
+    return runs if chosen.all() else {name: each.of_tallies(chosen) for name, each in runs.items()}
 
 
 def from_shard(
@@ -85,7 +94,7 @@ def from_shard(
 
 
 def _is_top(flags: Ints) -> Bools:
-    return np.append(False, flags & TOP_FOLLOWS != 0)[:-1]
+    return np.concatenate([[False], flags & TOP_FOLLOWS != 0])[:-1]
 
 
 def _runs(arrays: Arrays, width: int) -> dict[str, _Runs]:
@@ -94,8 +103,9 @@ def _runs(arrays: Arrays, width: int) -> dict[str, _Runs]:
     for name in WHOLE_NUMBERS:
         values = arrays[name]
         require(values.dtype.kind in "iu", f"{name} are not whole numbers")
-        require(values.min(initial=0) >= 0, f"{name} are negative")
-        require(int(values.max(initial=0)) <= MAX_ROWS, f"{name} are too large")
+        if values.dtype.kind == "i" or values.itemsize == 8:
+            require(values.min(initial=0) >= 0, f"{name} are negative")
+            require(int(values.max(initial=0)) <= MAX_ROWS, f"{name} are too large")
     runs: dict[str, _Runs] = {}
 
     def split(name: str, lengths: Array) -> _Runs:
@@ -110,7 +120,7 @@ def _runs(arrays: Arrays, width: int) -> dict[str, _Runs]:
     widths = np.where(_is_top(flags), 1, width)
     lengths = split("lengths", widths * (levels != GRID))
     require(lengths.values.sum(dtype=np.float64) <= len(arrays["keys"]), "keys end early")
-    split("keys", np.diff(np.append(0, np.cumsum(lengths.values, dtype=np.int64))[lengths.starts]))
+    split("keys", np.diff(_running(lengths.values)[lengths.starts]))
     split("gaps", slots)
     split("weights", slots * (flags & WEIGHTED))
     split("counts", slots * (~flags & WEIGHTED))
@@ -124,8 +134,7 @@ def _records(runs: dict[str, _Runs], settings: Settings, layout: Layout) -> list
     for kind in set(kinds.tolist()):
         model, chosen = Tally.empty(settings, layout), kinds == kind
         model = model.blank_top() if kind >= 2 else model
-        own = {name: each.of_tallies(chosen) for name, each in runs.items()}
-        decoded = _decoded(own, model.settings, model.layout, weighted=kind % 2 == 1)
+        decoded = _decoded(_of_tallies(runs, chosen), model.settings, model.layout, kind % 2 == 1)
         if chosen.all():
             return list(decoded)
         found.update(zip(np.flatnonzero(chosen).tolist(), decoded, strict=True))
@@ -155,7 +164,7 @@ def _decoded(
     if weighted:
         amounts = amounts.astype(np.float64, copy=False)
         require(((amounts > 0) & (amounts <= _MOST_WEIGHT)).all(), "a weight is out of range")
-    squares = runs["squares"]._replace(values=runs["squares"].values.astype(np.float64))
+    squares = _Runs(runs["squares"].values.astype(np.float64), runs["squares"].lengths)
     require(not (squares.values < 0).any(), "a sum of squared weights is negative")
     sound = amounts.all() and rows[runs["gaps"].lengths > 0].all() and (unnormalized <= rows).all()
     require(sound, "counts do not add up")
@@ -180,7 +189,7 @@ def _slots(
     ends = 2 * np.where(on_grid, layout.width * bins, listed.lengths)
     limits = ends + (task.width if task.by_entry else task.outcomes)
     require(gaps.values.sum(dtype=np.float64) < limits.sum(dtype=np.float64) + 1, _OUT_OF_RANGE)
-    slots = gaps._replace(values=gaps.values.astype(np.int64) + 1).running_sums() - 1
+    slots = _Runs(gaps.values.astype(np.int64) + 1, gaps.lengths).running_sums() - 1
     require((slots < gaps.spread(limits)).all(), _OUT_OF_RANGE)
     beyond = slots >= gaps.spread(ends)
     after = np.flatnonzero(beyond)
@@ -198,13 +207,14 @@ def _slots(
     fields = [("key", np.int64 if len(listed.values) else np.min_scalar_type(bins))]
     fields += [("column", np.min_scalar_type(layout.width))] * (layout.width > 1)
     lengths = np.where(on_grid, scored.lengths, listed.lengths)
-    cells = _Runs(np.zeros(lengths.sum(), [*fields, ("counts", amounts.dtype, 2)]), lengths)
+    fields += [(side, amounts.dtype) for side in SIDES]
+    cells = _Runs(np.empty(lengths.sum(), fields), lengths)
+    every = {name: runs[name] for name in ("levels", "lengths", "keys")}
+    every |= {"cells": cells, "slots": scored, "amounts": _Runs(amounts, scored.lengths)}
     for chosen, fill in ((on_grid, _on_grid), (~on_grid, _off_grid)):
         if chosen.any():
-            every = runs | {"cells": cells, "slots": scored, "amounts": _Runs(amounts, scored[1])}
-            own = {name: every[name].of_tallies(chosen) for name in _FOR_CELLS}
-            fill(own, layout)
-            if not chosen.all():
+            fill(own := _of_tallies(every, chosen), layout)
+            if own is not every:
                 cells.values[np.repeat(chosen, lengths)] = own["cells"].values
     return cells, extras
 
@@ -212,7 +222,8 @@ def _slots(
 def _on_grid(runs: dict[str, _Runs], layout: Layout) -> None:
     cells, slots, amounts = runs["cells"], runs["slots"], runs["amounts"]
     run, cells.values["key"] = np.divmod(slots.values, layout.edges.bins)
-    cells.values["counts"][np.arange(len(run)), run & 1] = amounts.values
+    cells.values["positives"] = amounts.values * (run & 1 == 1)
+    cells.values["negatives"] = amounts.values - cells.values["positives"]
     if layout.width > 1:
         cells.values["column"] = run >> 1
 
@@ -230,12 +241,14 @@ def _off_grid(runs: dict[str, _Runs], layout: Layout) -> None:
     for level in set(levels.tolist()) - {0}:
         own = _Runs(keys, cells.lengths).of_tallies(levels == level).values
         require((layout.keys(own, level) == own).all(), "a cell is not of its level")
-    positive = slots.values >= slots.spread(cells.lengths)
-    places = slots.values - positive * slots.spread(cells.lengths) + slots.spread(cells.starts[:-1])
-    counts = np.zeros(2 * len(keys), amounts.values.dtype)
-    counts[2 * places + positive] = amounts.values
-    require(np.logical_or(counts[::2], counts[1::2]).all(), "a cell is empty")
-    cells.values["key"], cells.values["counts"] = keys, counts.reshape(-1, 2)
+    places = slots.values + slots.spread(cells.starts[:-1])
+    if len(levels) > 1:  # Then the positives of one tally follow the negatives of all.
+        positive = slots.values >= slots.spread(cells.lengths)
+        places += positive * slots.spread(len(keys) - cells.lengths)
+    counts = np.zeros((2, len(keys)), amounts.values.dtype)
+    counts.reshape(-1)[places] = amounts.values
+    require(np.logical_or(*counts).all(), "a cell is empty")
+    cells.values["key"], cells.values["negatives"], cells.values["positives"] = keys, *counts
     if layout.width > 1:
         cells.values["column"] = columns.spread(np.tile(np.arange(layout.width), len(levels)))
 
@@ -255,11 +268,14 @@ def _add_up(cells: _Runs, extras: _Runs, rows: Ints, task: Task) -> bool:
         return False
     of_cells = np.repeat(firsts, cells.lengths) + (cells.values["column"] if columns > 1 else 0)
     of_extras = keys if task.by_entry else columns + task.curves * (keys >= task.width)
-    parts = [(of_cells, side) for side in cells.values["counts"].T]
+    parts = [(of_cells, cells.values[side]) for side in SIDES]
     parts.append((extras.spread(firsts) + of_extras, extras.values["amount"]))
     expected = np.repeat(rows[filled], sums)
     totals, unwrapped = np.zeros(len(expected), np.int64), np.zeros(len(expected))
     for groups, counts in parts:
-        np.add.at(totals, groups, counts.astype(np.int64))
-        unwrapped += np.bincount(groups, counts, len(expected))
+        if len(counts):
+            starts = groups.searchsorted(np.arange(groups[0], groups[-1] + 1))
+            starts = starts[starts < np.concatenate([starts[1:], [len(groups)]])]
+            totals[groups[starts]] += np.add.reduceat(counts.astype(np.int64), starts)
+            unwrapped[groups[starts]] += np.add.reduceat(counts.astype(np.float64), starts)
     return bool((unwrapped <= expected * 1.001).all() and (totals == expected).all())

@@ -22,6 +22,7 @@ from streammetrics.stores.state import State
 from streammetrics.stores.store import Store
 from streammetrics.stores.tally import Tally
 
+SIDES = ("negatives", "positives")
 _ROWS, _SKIPPED = attrgetter("rows"), attrgetter("skipped")
 
 
@@ -96,7 +97,7 @@ def _of_one_form(records: list[Record], settings: Settings, layout: Layout) -> T
     check_rows(max(tally.rows, tally.skipped))
     tally.rescaled = bool(form.flags & RESCALED)
     entries = np.frombuffer(b"".join([record.cells for record in records]), form.cells)
-    keys, counts = entries["key"].astype(np.int64), tuple(map(wide, entries["counts"].T))
+    keys, counts = entries["key"].astype(np.int64), tuple(wide(entries[s]) for s in SIDES)
     columns = entries["column"].astype(np.int64) if width > 1 else None
     if len(records) == 1 and form.level < GRID:  # Then they are in order.
         starts = [0, len(keys)] if columns is None else columns.searchsorted(np.arange(width + 1))

@@ -166,7 +166,7 @@ def from_arrays(*sides: Array) -> Cells:
         occupied |= side != 0
     places = np.flatnonzero(occupied)
     starts = np.searchsorted(places, np.arange(width + 1) * length)
-    keys = places - np.repeat(np.arange(width) * length, np.diff(starts))
+    keys = places - np.repeat(np.arange(width) * length, np.diff(starts)) if width > 1 else places
     return Cells(starts, keys, narrowed(tuple(side[occupied] for side in sides)))
 
 
@@ -175,11 +175,14 @@ def gathered(
 ) -> Cells:
     """Add up entries in any order. With one column, `columns` may be None."""
     if key_range and width * key_range <= 8 * len(keys):  # Then arrays beat a sort.
-        places = keys if columns is None else columns * key_range + keys
-        totals = [np.zeros(width * key_range, wide(side[:0]).dtype) for side in counts]
+        low = int(keys.min())
+        span = int(keys.max()) + 1 - low
+        places = keys - low if columns is None else columns * span + (keys - low)
+        totals = [np.zeros(width * span, wide(side[:0]).dtype) for side in counts]
         for total, side in zip(totals, counts, strict=True):
             np.add.at(total, places, wide(side))
-        return from_arrays(*(total.reshape(width, -1) for total in totals))
+        cells = from_arrays(*(total.reshape(width, -1) for total in totals))
+        return Cells(cells.starts, cells.keys + low, cells.counts)
     order, starts = np.argsort(keys), np.array([0, len(keys)])
     if columns is not None and width > 1:
         order = order[stable_order(columns[order])]
@@ -201,10 +204,15 @@ def summed(parts: Sequence[Cells], key_range: int | None = None) -> Cells:
     filled = [part for part in parts if len(part)] or parts[:1]
     if len(filled) <= 2:
         return sum(filled[1:], filled[0])
-    width = filled[0].width
-    columns = np.concatenate([part.columns() for part in filled]) if width > 1 else None
-    counts = tuple(map(np.concatenate, zip(*(part.counts for part in filled), strict=True)))
-    return gathered(width, columns, np.concatenate([p.keys for p in filled]), counts, key_range)
+    return summed_under(filled, [part.keys for part in filled], key_range)
+
+
+def summed_under(parts: Sequence[Cells], keys: Sequence[Ints], key_range: int | None) -> Cells:
+    """Add up the parts' counts under these keys, which may repeat."""
+    width = parts[0].width
+    columns = np.concatenate([part.columns() for part in parts]) if width > 1 else None
+    counts = tuple(map(np.concatenate, zip(*(part.counts for part in parts), strict=True)))
+    return gathered(width, columns, np.concatenate(keys), counts, key_range)
 
 
 def aligned(a: Cells, b: Cells) -> tuple[Cells, Cells]:
