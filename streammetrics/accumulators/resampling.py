@@ -39,7 +39,7 @@ def bootstrapped(
     reading = reading_of(tally_of(sample))
     if math.isnan(value) or not sample.count or np.isnan(reading.units).any():
         return Interval(math.nan, math.nan)
-    draws, values = Draws(np.random.default_rng(seed), thin=False), []
+    draws, values = Draws(np.random.default_rng(seed), most_steps=None), []
     draws.count = 1
     for _ in range(max(resamples, least_draws(level))):
         if isinstance(reading, MulticlassReading):

@@ -11,7 +11,7 @@ from streammetrics.accumulators.per_class import PerClassMetrics
 from streammetrics.analysis.breakdown import Part, as_text
 from streammetrics.analysis.figures import Figures, has_interval
 from streammetrics.inputs.tasks import Task
-from streammetrics.readouts import catalog, intervals, naming
+from streammetrics.readouts import catalog, intervals, naming, operating
 from streammetrics.readouts.confusion import Confusion
 from streammetrics.readouts.figure import LEVEL
 from streammetrics.readouts.weights import counts_rows
@@ -21,6 +21,7 @@ Findings = Json
 
 SCORE_ENDS = ("roc_auc_score_low", "roc_auc_score_high")
 _MANY_CLASSES = 100
+_LIFT_GROUPS = 10
 _RANGED_IN_THE_TOTAL = ("average_precision", "accuracy", "precision", "recall", "f1")
 
 
@@ -101,7 +102,7 @@ def of_total(
     found |= {"metrics": list(asked)} if asked else {}
     found |= {"search": search._asdict()} if search and task.curves and task.labelled else {}
     if isinstance(total, BinaryMetrics):
-        found |= {"confusion": _point(confusion_of(figures.reading)), "lift_table": _lift(total)}
+        found |= {"confusion": _point(confusion_of(figures.reading)), "lift_table": _lift(figures)}
         found |= {"best": _point(total.best_threshold(*search))} if search else {}
     elif isinstance(total, PerClassMetrics):
         found["classes"] = rows = by_class(figures)
@@ -124,10 +125,11 @@ def _point(point: Confusion | None) -> Findings | None:
     return {name: getattr(point, name) for name in names} if point else None
 
 
-def _lift(total: BinaryMetrics) -> list[Findings]:
-    if not total.count:
+def _lift(figures: Figures) -> list[Findings]:
+    if not figures.part.rows.count:
         return []
-    columns = {name: values.tolist() for name, values in total.lift_table()._asdict().items()}
+    table = operating.lift_table(figures.reading.histogram, _LIFT_GROUPS)
+    columns = {name: values.tolist() for name, values in table._asdict().items()}
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

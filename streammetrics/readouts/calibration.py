@@ -1,18 +1,25 @@
 """How well scores serve as probabilities. A cell of several scores is read at its midpoint."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from streammetrics.readouts.confusion import Amount, ratio
-from streammetrics.readouts.histogram import Histogram
+from streammetrics.readouts.histogram import CELLS_PER_PIECE, Histogram
 from streammetrics.runtime.aliases import Array, Floats
+from streammetrics.runtime.caching import cached
+from streammetrics.runtime.threads import on_threads, threads_for
+
+_Result = TypeVar("_Result")
 
 # Real models overshoot 1 by rounding. A score further out than this is not a probability.
 _OVERSHOOT = 1e-3
 _WIDEST_LOGIT = 15
+_CELLS_PER_THREAD = 1 << 19
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -28,15 +35,57 @@ class CalibrationCurve(NamedTuple):
     weight: Floats
 
 
-class Forecasts(NamedTuple):
-    """Per occupied cell: the counts, the probability, and the log loss of either outcome."""
+class Forecasts:
+    """A histogram with each cell's rows at the score given for it, read as a probability."""
 
-    negatives: Floats
-    positives: Floats
-    probability: Floats
-    negative_loss: Floats
-    positive_loss: Floats
-    exact: bool
+    def __init__(self, scores: Floats, histogram: Histogram, from_logits: bool) -> None:
+        self._scores, self._histogram, self._from_logits = scores, histogram, from_logits
+        self.exact = histogram.exact
+
+    @cached
+    def negatives(self) -> Floats:
+        return np.asarray(self._histogram.negatives, np.float64)
+
+    @cached
+    def positives(self) -> Floats:
+        return np.asarray(self._histogram.positives, np.float64)
+
+    @cached
+    def sides(self) -> tuple[Amount, ...]:
+        """The negatives and the positives of all cells."""
+        return tuple(side.sum(axis=-1).astype(np.float64) for side in self._histogram[:2])
+
+    @cached
+    def probability(self) -> Floats:
+        return np.exp(-self.loss(True)) if self._from_logits else np.clip(self._scores, 0, 1)
+
+    def loss(self, positive: bool) -> Floats:
+        """The log loss of a row that has this outcome."""
+        if self._from_logits:
+            return np.logaddexp(0, -self._scores if positive else self._scores)
+        clipped = np.clip(self._scores, _EPSILON, 1 - _EPSILON)  # As scikit-learn does.
+        return -np.log(clipped) if positive else -np.log1p(-clipped)
+
+    @cached
+    def mean_loss(self) -> Amount:
+        return _mean(self, Forecasts.loss)
+
+    def of_positives(self) -> "Forecasts":
+        cells = self._histogram._replace(negatives=self._histogram.negatives * 0)
+        return Forecasts(self._scores, cells, self._from_logits)
+
+    def by_piece(self, function: Callable[["Forecasts"], _Result]) -> list[_Result]:
+        """Apply a function to each piece of the cells."""
+
+        def of_piece(first: int) -> _Result:
+            run = ..., slice(first, first + CELLS_PER_PIECE)
+            cells = Histogram._make([*(each[run] for each in self._histogram[:4]), self.exact, 1])
+            return function(Forecasts(self._scores[run], cells, self._from_logits))
+
+        if (length := self._scores.shape[-1]) <= CELLS_PER_PIECE:
+            return [function(self)]
+        jobs = [partial(of_piece, first) for first in range(0, length, CELLS_PER_PIECE)]
+        return on_threads(jobs, threads_for(length, _CELLS_PER_THREAD))
 
 
 def midpoints(histogram: Histogram) -> Floats:
@@ -49,7 +98,8 @@ def midpoints(histogram: Histogram) -> Floats:
 
 
 def holds_probabilities(histogram: Histogram) -> bool:
-    return not ((histogram.upper <= -_OVERSHOOT) | (histogram.lower > 1 + _OVERSHOOT)).any()
+    lowest, highest = histogram.upper.min(initial=0), histogram.lower.max(initial=0)
+    return bool(lowest > -_OVERSHOOT and highest <= 1 + _OVERSHOOT)
 
 
 def check_probabilities(histogram: Histogram, from_logits: bool) -> None:
@@ -69,26 +119,11 @@ def check_probabilities(histogram: Histogram, from_logits: bool) -> None:
 
 def forecasts(histogram: Histogram, from_logits: bool) -> Forecasts:
     check_probabilities(histogram, from_logits)
-    return forecasts_at(midpoints(histogram), histogram, from_logits)
-
-
-def forecasts_at(scores: Floats, histogram: Histogram, from_logits: bool) -> Forecasts:
-    """With each cell's rows at the score given for it."""
-    counts = (
-        np.asarray(histogram.negatives, np.float64),
-        np.asarray(histogram.positives, np.float64),
-    )
-    if from_logits:
-        positive_loss = np.logaddexp(0, -scores)
-        losses = np.logaddexp(0, scores), positive_loss
-        return Forecasts(*counts, np.exp(-positive_loss), *losses, histogram.exact)
-    probability = np.clip(scores, 0, 1)
-    clipped = np.clip(probability, _EPSILON, 1 - _EPSILON)  # As scikit-learn does for float64.
-    return Forecasts(*counts, probability, -np.log1p(-clipped), -np.log(clipped), histogram.exact)
+    return Forecasts(midpoints(histogram), histogram, from_logits)
 
 
 def _logits(f: Forecasts) -> Floats:
-    return np.clip(f.negative_loss - f.positive_loss, -_WIDEST_LOGIT, _WIDEST_LOGIT)
+    return np.clip(f.loss(False) - f.loss(True), -_WIDEST_LOGIT, _WIDEST_LOGIT)
 
 
 def _groups(f: Forecasts, n_bins: int, strategy: str) -> Array:
@@ -96,7 +131,8 @@ def _groups(f: Forecasts, n_bins: int, strategy: str) -> Array:
     rows, steps = f.negatives + f.positives, np.linspace(0, 1, n_bins + 1)[1:-1]
     if strategy == "uniform":
         if f.exact:
-            return np.searchsorted(steps, f.probability)
+            firsts = np.searchsorted(f.probability, steps, "right")
+            return np.repeat(np.arange(n_bins), np.diff(firsts, prepend=0, append=len(rows)))
         position = f.probability
     elif strategy == "quantile":
         if f.exact and len(rows) and not (rows % 1).any():
@@ -122,10 +158,18 @@ def _percentiles(values: Floats, repeats: Floats, percents: Floats) -> Floats:
 def calibration_curve(f: Forecasts, n_bins: int, strategy: str) -> CalibrationCurve:
     if not isinstance(n_bins, int | np.integer) or n_bins < 1:
         raise ValueError(f"n_bins must be a whole number of at least 1; got {n_bins!r}")
-    rows = f.negatives + f.positives
-    firsts = np.flatnonzero(np.diff(_groups(f, n_bins, strategy), prepend=-1))
-    sums = (np.add.reduceat(each, firsts) for each in (rows, f.positives, rows * f.probability))
-    weight, observed, predicted = sums
+
+    def summed(groups: Array, *amounts: Floats) -> list[Array]:
+        firsts = np.flatnonzero(np.diff(groups, prepend=-1))
+        return [groups[firsts], *(np.add.reduceat(each, firsts) for each in amounts)]
+
+    def of_cells(f: Forecasts) -> list[Array]:
+        rows = f.negatives + f.positives
+        return summed(_groups(f, n_bins, strategy), rows, f.positives, rows * f.probability)
+
+    # Other groups depend on all the cells.
+    pieces = f.by_piece(of_cells) if strategy == "uniform" else [of_cells(f)]
+    _, weight, observed, predicted = summed(*map(np.concatenate, zip(*pieces, strict=True)))
     return CalibrationCurve(observed / weight, predicted / weight, weight)
 
 
@@ -190,31 +234,30 @@ def error_margins(
     return max(folded, spread), math.hypot(spread, z**2 * units.max())
 
 
-def _total(counts: Floats) -> Amount:
-    return counts.sum(axis=-1)
-
-
 def calibration_ratio(f: Forecasts) -> Amount:
-    return ratio(_total((f.negatives + f.positives) * f.probability), _total(f.positives))
+    predicted = f.by_piece(lambda f: ((f.negatives + f.positives) * f.probability).sum(axis=-1))
+    return ratio(sum(predicted), f.sides[1])
 
 
-def _mean(f: Forecasts, if_negative: Floats, if_positive: Floats) -> Amount:
-    with np.errstate(over="ignore"):
+def _mean(f: Forecasts, loss: Callable[[Forecasts, bool], Floats]) -> Amount:
+    @np.errstate(over="ignore")
+    def total(f: Forecasts) -> Amount:
         # An infinite logit has an infinite loss, which counts only if that outcome occurs.
-        sides = (f.negatives, if_negative), (f.positives, if_positive)
-        total = sum(_total(rows * np.where(rows > 0, loss, 0)) for rows, loss in sides)
-    return ratio(total, _total(f.negatives) + _total(f.positives))
+        sides = (f.negatives, loss(f, False)), (f.positives, loss(f, True))
+        return sum((rows * np.where(rows > 0, each, 0)).sum(axis=-1) for rows, each in sides)
+
+    return ratio(sum(f.by_piece(total)), sum(f.sides))
 
 
 def brier(f: Forecasts) -> Amount:
-    return _mean(f, f.probability**2, (1 - f.probability) ** 2)
+    return _mean(f, lambda f, positive: (positive - f.probability) ** 2)
 
 
 def log_loss(f: Forecasts) -> Amount:
-    return _mean(f, f.negative_loss, f.positive_loss)
+    return f.mean_loss
 
 
 def normalized_entropy(f: Forecasts) -> Amount:
-    rate = ratio(_total(f.positives), _total(f.negatives) + _total(f.positives))
+    rate = ratio(f.sides[1], sum(f.sides))
     with np.errstate(all="ignore"):  # It is NaN without both sides.
         return ratio(log_loss(f), -(rate * np.log(rate) + (1 - rate) * np.log1p(-rate)))

@@ -158,6 +158,7 @@ _AVERAGE_PRECISION = Readout(
     limits=SHARE,
     bounds=lambda r: r.ranked("average_precision")[1:],
     unseen=0.25,  # One negative above all others lowers the precision of every positive.
+    most_steps=1024,
 )
 _GINI = Readout(
     "gini",
@@ -226,7 +227,7 @@ def _error_bounds(reading: Reading, **groups: object) -> Ends:
     if (own := reading.confidence) is None or own.is_exact:
         return (reading.calibration(calibration.calibration_error, **groups),) * 2
     cells, from_logits = own.histogram, own.settings.task.from_logits
-    ends = (calibration.forecasts_at(at, cells, from_logits) for at in (cells.lower, cells.upper))
+    ends = (calibration.Forecasts(at, cells, from_logits) for at in (cells.lower, cells.upper))
     return calibration.error_bounds(*ends, **groups)  # type: ignore[arg-type]
 
 

@@ -327,8 +327,7 @@ class MulticlassReading(MultilabelReading):
         if function is calibration.brier:  # As in scikit-learn, two classes score as one.
             return function(self._entries.forecasts) * (width if width > 2 else 1)
         if function is calibration.log_loss:
-            own = self._true_classes.forecasts
-            return function(own._replace(negatives=own.negatives * 0))
+            return function(self._true_classes.forecasts.of_positives())
         return self.confidence.calibration(function, **arguments) if self.confidence else math.nan
 
 

@@ -1,11 +1,13 @@
 """Curves and operating points, all from one sweep over the occupied cells."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streammetrics.readouts.confusion import Amount, Confusion, ratio
-from streammetrics.readouts.histogram import Histogram
+from streammetrics.readouts.histogram import CELLS_PER_PIECE, Histogram
 from streammetrics.runtime.aliases import Array, Floats
 
 
@@ -33,11 +35,18 @@ class GainCurve(NamedTuple):
     thresholds: Floats
 
 
-def running(counts: Array) -> Array:
-    """0, and then the running sums along the last axis."""
-    sums = np.zeros((*counts.shape[:-1], counts.shape[-1] + 1), counts.dtype)
-    np.cumsum(counts, axis=-1, out=sums[..., 1:])
-    return sums
+def running(counts: Array, start: ArrayLike = 0) -> Array:
+    """`start`, and then the running sums along the last axis."""
+    sums = np.empty((*counts.shape[:-1], counts.shape[-1] + 1), counts.dtype)
+    sums[..., 0], sums[..., 1:] = start, counts
+    return sums.cumsum(axis=-1, out=sums)
+
+
+def running_by_piece(counts: Array) -> Iterator[Array]:
+    """As `running`, in pieces of which each starts with the last one's end."""
+    sums = np.zeros(1, counts.dtype)
+    for first in range(0, max(counts.shape[-1], 1), CELLS_PER_PIECE):
+        yield (sums := running(counts[..., first : first + CELLS_PER_PIECE], sums[..., -1]))
 
 
 def flagged(histogram: Histogram) -> list[Array]:
@@ -132,5 +141,8 @@ def equal_error_rate(histogram: Histogram) -> Amount:
 
 
 def ks(histogram: Histogram) -> Amount:
-    fpr, tpr, _ = roc_curve(histogram)
-    return np.abs(tpr - fpr).max(axis=-1)
+    sides = histogram.negatives, histogram.positives
+    negatives, positives = (side.sum(axis=-1, keepdims=True) for side in sides)
+    with np.errstate(invalid="ignore"):  # It is NaN without both sides.
+        pieces = zip(*map(running_by_piece, sides), strict=True)
+        return np.max([abs(p / positives - n / negatives).max(axis=-1) for n, p in pieces], axis=0)

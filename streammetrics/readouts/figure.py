@@ -19,7 +19,7 @@ from streammetrics.readouts.margins import (
 )
 from streammetrics.readouts.ranking import SLACK
 from streammetrics.readouts.reading import Columns, PerClass, Reading
-from streammetrics.readouts.variations import Draws, Extremes, Variation
+from streammetrics.readouts.variations import MOST_STEPS, Draws, Extremes, Variation
 from streammetrics.readouts.warning import warn_of_bounds
 from streammetrics.readouts.weights import effective_rows
 from streammetrics.runtime.aliases import Floats
@@ -56,6 +56,7 @@ class Readout(NamedTuple):
     interval: Callable[..., Ends | None] | None = None
     estimate: bool = True  # False for a plain fact, such as the number of rows.
     unseen: float = 1.0  # How much of a row its draws add at the worst scores, and at the best.
+    most_steps: int = MOST_STEPS  # Few will do for one that is a mean over the rows' ranks.
     has_goal: bool = False  # It is NaN where the rows miss the goal, which other rows may reach.
     varies: bool = True  # False if its function takes no counts with leading axes.
     of_rows: bool = False  # It reads whole rows of several labels, which no bin blurs.
@@ -169,7 +170,7 @@ class Figure:
         )
 
     def _of_draws(self, level: float, seed: int | None, draws: int | None) -> Sampled:
-        variation = Draws(np.random.default_rng(seed), unseen=self.readout.unseen)
+        variation = Draws(np.random.default_rng(seed), self.readout.most_steps, self.readout.unseen)
 
         def drawn(count: int) -> Floats:
             variation.count = count

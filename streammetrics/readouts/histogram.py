@@ -12,6 +12,9 @@ from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
 from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 
+# Sums over millions of exact scores go piece by piece, which needs no further array that long.
+CELLS_PER_PIECE = 1 << 16
+
 
 class Histogram(NamedTuple):
     """Lowest first. Cell i is ``[lower[i], upper[i])`` or, if `exact`, the score `lower[i]`.
@@ -35,12 +38,13 @@ def histograms(store: Store, declared: tuple[float, ...], sign: int = 1) -> list
     ends = layout.ends(cells.keys, level) if level else lowest
     if sign < 0:
         lowest, ends = -_last(ends) if level else -ends, -lowest
-    arrays = *map(wide, cells.counts), to_scores(lowest), to_scores(ends)
+    lower = to_scores(lowest)
+    shared = ends is lowest and not declared  # Else names in `lower` may change below.
+    arrays = *map(wide, cells.counts), lower, lower if shared else to_scores(ends)
     found = [
         Histogram._make([*(array[start:stop][::sign] for array in arrays), not level, sign])
         for start, stop in pairwise(cells.starts.tolist())
     ]
-    lower = arrays[2]
     # A declared threshold also flags its float32 rounding. Where that holds rows in a cell of its
     # own, the cell that starts at the threshold itself needs another name.
     for threshold in (sign * each for each in declared):

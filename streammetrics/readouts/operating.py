@@ -16,7 +16,7 @@ from streammetrics.readouts.confusion import (
     point_at,
     ratio,
 )
-from streammetrics.readouts.curves import all_points, cumulative, flagged, interpolated
+from streammetrics.readouts.curves import all_points, cumulative, interpolated, running_by_piece
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Floats
 
@@ -159,11 +159,13 @@ def total_rows(histogram: Histogram) -> Amount:
 def lift_table(histogram: Histogram, groups: int) -> LiftTable:
     if not isinstance(groups, int | np.integer) or groups < 1:
         raise ValueError(f"groups must be a whole number of at least 1; got {groups!r}")
-    (tp, fp), total = flagged(histogram), total_rows(histogram)
-    ends, so_far = total * np.arange(1, groups + 1) / groups, np.add(tp, fp, dtype=np.float64)
-    found = np.interp(ends, so_far, tp)
+    total, found, cells = total_rows(histogram), np.zeros(groups), np.zeros(groups, np.int64)
+    ends = total * np.arange(1, groups + 1) / groups
+    for fp, tp in zip(*(running_by_piece(side[::-1]) for side in histogram[:2]), strict=True):
+        so_far = np.add(tp, fp, dtype=np.float64)
+        found = np.where(ends > so_far[0], np.interp(ends, so_far, tp), found)
+        cells += np.searchsorted(so_far[:-1], ends)
     positives, rows = np.diff(found, prepend=0), np.diff(ends, prepend=0)
-    cells = np.minimum(np.searchsorted(so_far, ends), len(so_far) - 1)
     last = (histogram.lower[-cells] if total else np.full(groups, np.inf)) * histogram.sign + 0.0
     recall = ratio(found, tp[-1])
     lift = ratio(positives * groups, found[-1])

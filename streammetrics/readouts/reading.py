@@ -87,7 +87,7 @@ class Reading:
         cells, from_logits = self.histogram, self.settings.task.from_logits
         if self.variation:
             self.variation.check(cells, from_logits)
-            return calibration.forecasts_at(cells.lower, cells, from_logits)
+            return Forecasts(cells.lower, cells, from_logits)
         return calibration.forecasts(cells, from_logits)
 
     def calibration(self, function: Callable[..., Amount], **arguments: object) -> Amount:

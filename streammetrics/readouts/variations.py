@@ -10,6 +10,7 @@ import numpy as np
 from streammetrics.readouts.agreement import Pairs
 from streammetrics.readouts.calibration import check_probabilities, holds_probabilities, midpoints
 from streammetrics.readouts.confusion import SLIVER, Confusion, corners
+from streammetrics.readouts.curves import running_by_piece
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Array, Floats
 from streammetrics.stores.store import Store
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from streammetrics.readouts.reading import Reading
 
 _CELLS_PER_ERROR = 2
+MOST_STEPS = 1 << 18  # Of either side's share, at which the cells to draw from are split.
 _SURE = 0.01  # An unseen row is at least this sure of itself.
 
 
@@ -105,9 +107,12 @@ class Draws(Variation):
     """
 
     def __init__(
-        self, generator: "np.random.Generator", thin: bool = True, unseen: float = 1
+        self,
+        generator: "np.random.Generator",
+        most_steps: int | None = MOST_STEPS,
+        unseen: float = 1,
     ) -> None:
-        self._generator, self._thin, self._unseen = generator, thin, unseen
+        self._generator, self._most_steps, self._unseen = generator, most_steps, unseen
         self._thinned: dict[Reading, Histogram] = {}
         self.count = 0  # With none, there is one entry: the counts that are drawn from.
         self.cells = 1  # The most that any draw has had.
@@ -134,7 +139,8 @@ class Draws(Variation):
     def histogram(self, reading: "Reading") -> Histogram:
         units = reading.units
         if reading not in self._thinned:
-            cells = _thinned(reading.histogram, units) if self._thin else reading.histogram
+            cells = reading.histogram
+            cells = _thinned(cells, units, self._most_steps) if self._most_steps else cells
             self._thinned[reading] = _with_ends(cells, reading)
         cells = self._thinned[reading]
         unseen = np.zeros((2, 2, len(cells.lower)))
@@ -170,7 +176,7 @@ class Draws(Variation):
         return Pairs(true, predicted, self._thrice(counts, units[true], unseen), pairs.classes)
 
 
-def _thinned(cells: Histogram, units: Floats) -> Histogram:
+def _thinned(cells: Histogram, units: Floats, most_steps: int) -> Histogram:
     """Join the neighbouring cells that sampling error cannot tell apart.
 
     The arcsine of a share of n rows has a standard error of 1 / sqrt(n) wherever the share lies.
@@ -179,9 +185,10 @@ def _thinned(cells: Histogram, units: Floats) -> Histogram:
     opens[[0, 1, -2, -1]] = True
     for side, unit in zip(cells[:2], units, strict=True):
         if total := side.sum():
-            angles = 2 * np.arcsin(np.sqrt(np.minimum(np.cumsum(side) / total, 1)))
-            steps = np.floor(angles * _CELLS_PER_ERROR * math.sqrt(total / unit))
-            moved = np.flatnonzero(np.diff(steps, prepend=0))
+            step = max(1 / _CELLS_PER_ERROR / math.sqrt(total / unit), math.pi / most_steps)
+            rows = total * np.sin(np.arange(step, math.pi, step) / 2) ** 2
+            moved = sum(sums[:-1].searchsorted(rows) for sums in running_by_piece(side))
+            moved = np.maximum(moved, 1) - 1
             opens[moved + 1] = True
             opens[moved[side[moved] > total / 100]] = True  # A rare row gets a cell of its own.
     fences = np.flatnonzero(opens)
