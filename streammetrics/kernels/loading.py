@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger("streammetrics")
 
-_PATIENCE = 0.8  # Seconds.
+_PATIENCE = 1.0  # Seconds of CPU, which leaves out any wait for the GIL.
 # What a call costs beyond its own time, as where its caller must then go a longer way.
 _PER_CALL, _PER_ENTRY = 15e-6, 2e-9
 # What Numba imports by its first use, in steps, so that a fork need not wait for them all.
@@ -89,9 +89,9 @@ def until_compiled(name: str) -> Callable[..., object]:
         if _all_wait or _waits.get():
             off_main_thread(_import_numba)
             return getattr(sys.modules[__package__], name)(*arguments)
-        began = time.perf_counter()
+        began = time.thread_time()
         result = _in_numpy(name)(*arguments)
-        _spent += time.perf_counter() - began
+        _spent += time.thread_time() - began
         _spent += _PER_CALL + _PER_ENTRY * getattr(arguments[0], "size", 0)
         if _spent > _PATIENCE:
             _in_the_background(_import_numba)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from streammetrics.runtime.aliases import Array
-from streammetrics.runtime.threads import usable_threads
+from streammetrics.runtime.threads import ahead, usable_threads
 from streammetrics.tables.evaluating import Evaluator, Table
 from streammetrics.tables.formats.columns import Block, Wanted
 from streammetrics.tables.parse.keys import joined_ids
@@ -37,22 +37,26 @@ class _Side:
         self._writer: parquet.ParquetWriter | None = None
 
     def fill(self, tables: Sequence[Table], wanted: Wanted, roles_had: Collection[str]) -> None:
+        evaluator = self._evaluator
+        parsed = ((*each, evaluator.where) for each in evaluator.read(tables, wanted, roles_had))
         try:
-            for block, fields in self._evaluator.read(tables, wanted, roles_had):
-                self._take(block, fields)
+            for each in ahead(self._with_ids, parsed, usable_threads()):
+                self._take(*each)
         finally:
             if self._writer:
                 self._writer.close()
         if not self.rows:
             raise ValueError(f"there are no rows of {self.path.stem} below the header")
 
-    def _take(self, block: Block, fields: Fields) -> None:
-        ids = joined_ids([block.columns[name] for name in self._ids])
+    def _with_ids(self, parsed: tuple[Block, Fields, str]) -> tuple[Block, Fields, str, pa.Array]:
+        return *parsed, joined_ids([parsed[0].columns[name] for name in self._ids])
+
+    def _take(self, block: Block, fields: Fields, where: str, ids: pa.Array) -> None:
         bad = fields.pop("bad", False) | np.asarray(ids.is_null())
         if ids.null_count:
             row = block.row_number(int(np.asarray(ids.is_null()).argmax()))
             names = ", ".join(map(repr, self._ids))
-            self._evaluator.note_fault(f"{self._evaluator.where}row {row} has no id in {names}")
+            self._evaluator.note_fault(f"{where}row {row} has no id in {names}")
         roles = {role: values.shape[1:] for role, values in fields.items()}
         if self.rows and roles != self.roles:
             odd = ", ".join(sorted(roles.keys() ^ self.roles.keys()))

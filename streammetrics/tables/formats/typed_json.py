@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import json as arrow_json
 
+from streammetrics.runtime.aliases import Ints
 from streammetrics.tables.formats.columns import Header, Wanted
 from streammetrics.tables.formats.nested import picked
 
 _SAMPLES = 64
+_BYTES_IN_CACHE = 1 << 18
 _LONGEST_SAMPLE = 1 << 18
 _MOST_VALUES = 1 << 23  # Of all keys in all lines of a block, whether they have them or not.
 
@@ -33,13 +35,14 @@ class TypedJson:
         spread = map(line, range(0, len(records), len(records) // _SAMPLES + 1))
         lines = *self._examples.values(), *spread
         with suppress(pa.ArrowException):
-            sample = "\n".join(each for each in lines if len(each) < _LONGEST_SAMPLE)
-            self._schema = pa.schema(map(_without_times, _read(sample.encode()).schema))
+            sample = "\n".join(each for each in lines if len(each) < _LONGEST_SAMPLE).encode()
+            self._schema = pa.schema(map(_without_times, _read(sample, len(sample) + 1).schema))
 
     def columns(self, text: str, names: list[str]) -> dict[str, pa.Array] | None:
         data, schema = text.encode(), self._schema
         paths, keys = Header(list(_paths(schema))), [re.sub(r"\[\d+\]", "", n) for n in names]
-        if not (lines := _lines_in_braces(data)) or any(paths.spellings(k)[1:] for k in keys):
+        lines = _lines_in_braces(data)
+        if lines is None or any(paths.spellings(key)[1:] for key in keys):
             return None
         with suppress(ValueError, pa.ArrowException):
             found = None
@@ -47,7 +50,7 @@ class TypedJson:
                 found = _picked(data, lines, schema, names, strict=False)
             # A key that is missing, or not spelled as asked, may be there in a new spelling.
             if found is None or _has_gaps(found):
-                if lines * len(paths.names) > _MOST_VALUES:
+                if len(lines) * len(paths.names) > _MOST_VALUES:
                     return None
                 found = _picked(data, lines, schema, names, strict=True)
                 self._has_gaps = _has_gaps(found)
@@ -64,18 +67,19 @@ class TypedJson:
 
 
 def _picked(
-    data: bytes, lines: int, schema: pa.Schema, names: list[str], strict: bool
+    data: bytes, lines: Ints, schema: pa.Schema, names: list[str], strict: bool
 ) -> dict[str, pa.Array]:
     """If `strict`, each key in the lines must be in the schema."""
     header = Header(schema.names)
     places = {name: header.place(name) for name in names if header.holds(name)}
     roots = {at: schema[at] for at, _ in places.values()}
-    table = _read(data, schema if strict else pa.schema(roots.values()), strict)
+    step = max(_BYTES_IN_CACHE, 2 * int(lines.max()))  # No line may span more than two.
+    table = _read(data, step, schema if strict else pa.schema(roots.values()), strict)
     table.validate(full=True)
-    if len(table) != lines:
+    if len(table) != len(lines):
         raise ValueError("a line has several objects")
     found = picked({at: table[root.name] for at, root in roots.items()}, places)
-    return {name: found.get(name, pa.nulls(lines, pa.string())) for name in names}
+    return {name: found.get(name, pa.nulls(len(lines), pa.string())) for name in names}
 
 
 def _has_gaps(columns: dict[str, pa.Array]) -> bool:
@@ -89,11 +93,13 @@ def _paths(fields: Iterable[pa.Field], above: str = "") -> Iterator[str]:
         yield from _paths(kind if pa.types.is_struct(kind) else (), f"{above}{field.name}.")
 
 
-def _read(data: bytes, schema: pa.Schema | None = None, strict: bool = False) -> pa.Table:
+def _read(
+    data: bytes, step: int, schema: pa.Schema | None = None, strict: bool = False
+) -> pa.Table:
     others = "infer" if schema is None else "error" if strict else "ignore"
     return arrow_json.read_json(
         pa.BufferReader(data),
-        arrow_json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+        arrow_json.ReadOptions(use_threads=False, block_size=step),
         arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
     )
 
@@ -107,12 +113,13 @@ def _without_times(field: pa.Field) -> pa.Field:
     return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
 
 
-def _lines_in_braces(data: bytes) -> int:
-    """The number of lines if each is {...}, and else 0. Arrow itself takes no notice of lines."""
+def _lines_in_braces(data: bytes) -> Ints | None:
+    """The lengths of the lines, if each is {...}. Arrow itself takes no notice of lines."""
     codes = np.frombuffer(data if data.endswith(b"\n") else data + b"\n", np.uint8)
     ends = np.flatnonzero(codes == ord("\n"))
     returns = codes[ends - 1] == ord("\r")
     firsts, lasts = np.append(0, ends[:-1] + 1), ends - 1 - returns
     if b"\r" in data and data.count(b"\r") != np.count_nonzero(returns):
-        return 0
-    return len(ends) * bool(((codes[firsts] == ord("{")) & (codes[lasts] == ord("}"))).all())
+        return None
+    in_braces = (codes[firsts] == ord("{")) & (codes[lasts] == ord("}"))
+    return ends + 1 - firsts if in_braces.all() else None
