@@ -20,7 +20,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import streammetrics as sm
 from streammetrics.cli.eval import evaluate as eval_command
-from streammetrics.tables import counting, joining
+from streammetrics.tables import counting, join_side, joining
 from streammetrics.tables.formats import frames
 from tests.command_line import (
     parsed,
@@ -250,11 +250,11 @@ def test_labels_and_other_columns_from_a_second_table(run, changes):
     assert {key: count for key, count in joins[0].items() if count} == {"matched": 2000}
 
 
-@pytest.mark.parametrize("held", [0, 10**8])
-@pytest.mark.parametrize("rows_per_part", [300, 10**6])
-def test_unmatched_and_repeated_ids_are_counted_and_shown(monkeypatch, rows_per_part, held):
-    monkeypatch.setattr(joining, "_MOST_HELD_BYTES", held)
-    monkeypatch.setattr(joining, "_ROWS_PER_PART", rows_per_part)
+@pytest.mark.parametrize("held", [0, 10_000, 35_000, 10**8])
+@pytest.mark.parametrize("hashes", [0, 10**6])
+def test_unmatched_and_repeated_ids_are_counted_and_shown(monkeypatch, hashes, held):
+    monkeypatch.setattr(join_side, "_MOST_HELD_BYTES", held)
+    monkeypatch.setattr(joining, "_MOST_HASHES", hashes)
     predictions, labels = (
         pd.concat([PREDICTIONS[100:], PREDICTIONS[-7:]]),
         pd.concat([LOG[:-50], LOG[500:503]]),

@@ -65,7 +65,7 @@ def loss(difference: Findings, tests: int, higher_is_better: bool = True) -> flo
 
 def _missing_side(rows: Tally, whole: Tally) -> str | None:
     """The side of which these rows have none, though their number makes that no chance."""
-    if whole.settings.task.columns or not rows.rows:
+    if whole.settings.task.columns or not rows.rows or rows.totals().all():
         return None
     expected = ratio(whole.totals()[:, 0], whole.totals().sum()) * effective_rows(rows).sum()
     lacking = (rows.totals()[:, 0] == 0) & (expected >= _LEAST_ROWS)

@@ -85,7 +85,8 @@ class Multiclass(Task):
         if not (self.numbered and labels.shape[-1] == 1 and labels.dtype in _CLASS_DTYPES):
             return None
         if not self.curves:
-            return self._pairs(labels.ravel(), scores.ravel())
+            whole = scores.dtype in _CLASS_DTYPES
+            return self._pairs(labels.ravel(), scores.ravel()) if whole else None
         if self.ignore_label is not None or scores.dtype.kind != "f":
             return None
         scores = as_floats(scores.reshape(-1, self.width))
@@ -94,8 +95,7 @@ class Multiclass(Task):
 
     def _pairs(self, labels: Array, predicted: Array) -> Rows | None:
         ignored, outcomes = self.ignore_label, np.empty((len(labels), 1), np.int64)
-        whole = ignored is None or (type(ignored) is int and abs(ignored) < 2**63)
-        if not (whole and predicted.dtype in _CLASS_DTYPES):
+        if not (ignored is None or (type(ignored) is int and abs(ignored) < 2**63)):
             return None
         kept = kernels.pair_outcomes(labels, predicted, self.width, ignored, outcomes)
         nothing = np.empty((max(kept, 0), 0))
@@ -115,4 +115,5 @@ class Multiclass(Task):
         tops = np.empty((length, 1), scores.dtype)
         sound = kernels.outcome_cells(classes, order, scores, outcomes, tops, off)
         unnormalized = None if self.from_logits else if_any(off)
-        return Rows(classes, scores, *rows[2:4], outcomes, tops, unnormalized, *rows[7:]), sound
+        counted = classes, scores, rows.weights, rows.kept, outcomes, tops, unnormalized
+        return Rows(*counted, *rows[7:]), sound

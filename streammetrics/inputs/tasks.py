@@ -232,7 +232,10 @@ class Task:
     def decode(self, labels: Array) -> Decoded:
         """Apply the rule to labels shaped (rows, 1) or (rows, columns)."""
         wanted = self.pos_label
-        if labels.dtype.kind not in "biuf" or not isinstance(wanted, int | float | None):
+        if labels.dtype == bool and wanted is None:
+            positive = np.not_equal(labels, False, order="C")  # A number would widen them first.
+            found = Decoded(positive, None, self.rule.ignored_numbers(labels))
+        elif labels.dtype.kind not in "biuf" or not isinstance(wanted, int | float | None):
             found = self.rule.look_up(labels)
             found = found._replace(codes=found.codes == 1)
         else:

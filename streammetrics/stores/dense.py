@@ -77,6 +77,9 @@ class DenseStore(Store):
     def ranked(self) -> Ranked:
         return self._ranked
 
+    def totals(self) -> Array:
+        return self.summed_columns()
+
     def places(self) -> Ints:
         """None are needed, since every bin is there."""
         return np.empty(0, np.int64)

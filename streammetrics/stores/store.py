@@ -30,10 +30,11 @@ class Ranked(NamedTuple):
 class Store:
     """Counts of negatives and positives per cell. It never changes; each method returns another."""
 
-    __slots__ = ("_cells", "layout", "level")
+    __slots__ = ("_cells", "_totals", "layout", "level")
 
     def __init__(self, layout: Layout, level: int, cells: Cells) -> None:
         self.layout, self.level, self._cells = layout, level, cells
+        self._totals: Array | None = None
 
     @staticmethod
     def empty(layout: Layout) -> "Store":
@@ -80,6 +81,11 @@ class Store:
 
     def totals(self) -> Array:
         """The negatives and the positives of each column, shaped (2, columns)."""
+        if self._totals is None:
+            self._totals = self.summed_columns()
+        return self._totals.copy()
+
+    def summed_columns(self) -> Array:
         *sides, starts, stops = self.ranked()
         spans, dtype = list(map(slice, starts.tolist(), stops.tolist())), wide(sides[0][:0]).dtype
         return np.array([[side[span].sum(dtype=dtype) for span in spans] for side in sides])

@@ -2,100 +2,20 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pyarrow as pa
-from pyarrow import parquet
 
-from streammetrics.runtime.aliases import Array
-from streammetrics.runtime.threads import ahead, usable_threads
+from streammetrics.runtime.threads import usable_threads
 from streammetrics.tables.evaluating import Evaluator, Table
-from streammetrics.tables.formats.columns import Block, Wanted
-from streammetrics.tables.parse.keys import joined_ids
-from streammetrics.tables.parse.parser import Fields
+from streammetrics.tables.join_side import PARTITIONS, Side
 
 _MEMORY = "700MB"
-_ROWS_PER_PART = 7_000_000
-_MOST_HELD_BYTES = 100_000_000
+_MOST_HASHES = 14_000_000
 _MOST_THREADS = 4  # Each needs a share of that memory.
-
-
-class _Side:
-    """One table's parsed rows under names of our own: in memory while few, and then in a file."""
-
-    def __init__(self, path: Path, ids: Sequence[str], evaluator: Evaluator) -> None:
-        self.path, self._ids, self._evaluator = path, ids, evaluator
-        self.roles: dict[str, tuple[int, ...]] = {}  # With the shape of one row's value.
-        self.columns: list[str] = []
-        self.rows, self.first_id = 0, ""
-        self.held: list[pa.Table] = []
-        self._bytes = 0
-        self._schema: pa.Schema | None = None
-        self._writer: parquet.ParquetWriter | None = None
-
-    def fill(self, tables: Sequence[Table], wanted: Wanted, roles_had: Collection[str]) -> None:
-        evaluator = self._evaluator
-        parsed = ((*each, evaluator.where) for each in evaluator.read(tables, wanted, roles_had))
-        try:
-            for each in ahead(self._with_ids, parsed, usable_threads()):
-                self._take(*each)
-        finally:
-            if self._writer:
-                self._writer.close()
-        if not self.rows:
-            raise ValueError(f"there are no rows of {self.path.stem} below the header")
-
-    def _with_ids(self, parsed: tuple[Block, Fields, str]) -> tuple[Block, Fields, str, pa.Array]:
-        return *parsed, joined_ids([parsed[0].columns[name] for name in self._ids])
-
-    def _take(self, block: Block, fields: Fields, where: str, ids: pa.Array) -> None:
-        bad = fields.pop("bad", False) | np.asarray(ids.is_null())
-        if ids.null_count:
-            row = block.row_number(int(np.asarray(ids.is_null()).argmax()))
-            names = ", ".join(map(repr, self._ids))
-            self._evaluator.note_fault(f"{where}row {row} has no id in {names}")
-        roles = {role: values.shape[1:] for role, values in fields.items()}
-        if self.rows and roles != self.roles:
-            odd = ", ".join(sorted(roles.keys() ^ self.roles.keys()))
-            raise ValueError(f"the files of {self.path.stem} differ in their columns ({odd})")
-        if not self._evaluator.plan.predicts_classes:  # One block may have integers, the next not.
-            fields |= {k: v.astype(np.float64) for k, v in fields.items() if k.startswith("score ")}
-        columns = [
-            column for values in fields.values() for column in values.reshape(len(ids), -1).T
-        ]
-        self.roles, self.columns = roles, [f"{self.path.stem}{i}" for i in range(len(columns))]
-        self.rows, self.first_id = self.rows + len(ids), self.first_id or ids[0].as_py()
-        table = pa.table([ids, bad, *columns], ["id", "bad", *self.columns])
-        self._schema = self._schema or table.schema
-        self.held.append(table.cast(self._schema))
-        self._bytes += table.nbytes
-        if self._bytes > _MOST_HELD_BYTES:
-            self._writer = self._writer or parquet.ParquetWriter(
-                self.path, self._schema, use_dictionary=False, write_statistics=False
-            )
-            while self.held:
-                self._writer.write_table(self.held.pop(0))
-
-    def relation(self, engine: duckdb.DuckDBPyConnection) -> duckdb.DuckDBPyRelation:
-        if self.held:
-            return engine.from_arrow(pa.concat_tables(self.held))
-        return engine.read_parquet(str(self.path), hive_partitioning=False)
-
-    def fields(self, batch: pa.RecordBatch) -> Fields:
-        names, fields = iter(self.columns), {}
-        for role, shape in self.roles.items():
-            columns = [_filled(batch[next(names)], role) for _ in range(max(shape, default=1))]
-            fields[role] = np.column_stack(columns) if shape else columns[0].copy()
-        return fields
-
-
-def _filled(column: pa.Array, role: str) -> Array:
-    """A prediction without a row of labels has no known segment, time or weight from there."""
-    unknown = np.nan if pa.types.is_floating(column.type) else -1 if role.startswith("by ") else 0
-    return np.asarray(column.fill_null(unknown))
 
 
 def count_joined(
@@ -103,34 +23,38 @@ def count_joined(
 ) -> dict[str, int]:
     """Count each prediction with the label of its id, and return how the ids matched."""
     with tempfile.TemporaryDirectory(prefix="streammetrics-") as folder:
+        threads = min(usable_threads(), _MOST_THREADS)
+        settings = {"memory_limit": _MEMORY, "temp_directory": folder, "threads": threads}
         try:
-            return _count_in(folder, evaluator, predictions, labels)
+            with duckdb.connect(config=settings) as engine:  # type: ignore[arg-type]
+                engine.execute("SET enable_progress_bar = false")
+                return _count_in(folder, engine, evaluator, predictions, labels)
         except (OSError, duckdb.Error) as error:  # Those of the inputs have become ValueErrors.
             raise OSError(f"cannot join in {folder} (TMPDIR chooses the place): {error}") from None
 
 
 def _count_in(
-    folder: str, evaluator: Evaluator, predictions: Sequence[Table], labels: Sequence[Table]
+    folder: str,
+    engine: duckdb.DuckDBPyConnection,
+    evaluator: Evaluator,
+    predictions: Sequence[Table],
+    labels: Sequence[Table],
 ) -> dict[str, int]:
     plan = evaluator.plan
     own_ids, label_ids = map(list, zip(*plan.ids, strict=True))
-    left = _Side(Path(folder, "predictions"), own_ids, evaluator)
+    left = Side(Path(folder, "predictions"), own_ids, evaluator, engine)
     left.fill(predictions, plan.wanted([*own_ids, *plan.scores], plan.details.values()), ["label"])
     # What the predictions do not say about a row, the labels must.
     lacking = [name for role, name in plan.details.items() if role not in left.roles]
-    right = _Side(Path(folder, "labels"), label_ids, evaluator)
+    right = Side(Path(folder, "labels"), label_ids, evaluator, engine)
     right.fill(labels, plan.wanted([*label_ids, *plan.label, *lacking]), left.roles)
-    settings = {
-        "memory_limit": _MEMORY,
-        "temp_directory": folder,
-        "threads": min(usable_threads(), _MOST_THREADS),
-        "preserve_insertion_order": False,
-    }
-    with duckdb.connect(config=settings) as engine:  # type: ignore[arg-type]
-        engine.execute("SET enable_progress_bar = false")
-        found: Counter[str] = Counter()
-        for _ in _each_part(engine, left, right):
-            found.update(_joined(engine, evaluator, left, right))
+    # DuckDB spills a large join to disk, but at 200,000,000 rows it still runs out of memory.
+    step = max(min(left.partitions_in_memory, right.partitions_in_memory), 1)
+    found: Counter[str] = Counter()
+    for first in range(0, PARTITIONS, step):
+        for side in (left, right):
+            side.show(range(PARTITIONS)[first : first + step])
+        found.update(_joined(engine, evaluator, left, right))
     if not found.pop("in both"):
         own, theirs = (f"{side.first_id!r:.60}" for side in (left, right))
         raise ValueError(
@@ -139,26 +63,7 @@ def _count_in(
     return dict(found)
 
 
-def _each_part(engine: duckdb.DuckDBPyConnection, *sides: _Side) -> Iterator[None]:
-    """Point each side's view at one share of the ids after another.
-
-    DuckDB spills a large join to disk, but at 200,000,000 rows it still runs out of memory.
-    """
-    parts = -(-max(side.rows for side in sides) // _ROWS_PER_PART)
-    tables = [side.relation(engine) for side in sides]
-    for at, side in enumerate(sides if parts > 1 else ()):
-        split = tables[at].project(f"*, hash(id) % {parts} AS part")
-        split.to_parquet(f"{side.path}-parts", partition_by=["part"])
-        side.path.unlink(missing_ok=True)
-        side.held.clear()
-        tables[at] = engine.read_parquet(f"{side.path}-parts/*/*", hive_partitioning=True)
-    for part in range(parts):
-        for table, side in zip(tables, sides, strict=True):
-            (table.filter(f"part = {part}") if parts > 1 else table).create_view(side.path.stem)
-        yield
-
-
-def _default(evaluator: Evaluator, right: _Side) -> int | None:
+def _default(evaluator: Evaluator, right: Side) -> int | None:
     if evaluator.plan.default_label is None:
         return None
     if others := [
@@ -179,7 +84,7 @@ def _may_repeat(engine: duckdb.DuckDBPyConnection, side: str) -> bool:
 
 
 def _joined(
-    engine: duckdb.DuckDBPyConnection, evaluator: Evaluator, left: _Side, right: _Side
+    engine: duckdb.DuckDBPyConnection, evaluator: Evaluator, left: Side, right: Side
 ) -> dict[str, int]:
     default = _default(evaluator, right)
 
@@ -189,7 +94,7 @@ def _joined(
     ids, repeats = {}, {}
     for side in ("predictions", "labels"):
         ids[side] = rows = number(f"SELECT count(id) FROM {side}")
-        if rows > 2 * _ROWS_PER_PART or _may_repeat(engine, side):
+        if rows > _MOST_HASHES or _may_repeat(engine, side):
             ids[side] = number(f"SELECT count(id) FROM (SELECT DISTINCT id FROM {side})")
         repeats[f"repeated_{side}"] = rows - ids[side]
     table = "(SELECT *, false AS differs FROM labels)"
