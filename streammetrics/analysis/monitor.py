@@ -94,7 +94,7 @@ class Monitor:
         return found._replace(fleet=fleet, attention=attention)
 
     def _figures(self, fleet: Fleet) -> Look:
-        self._merges.next_look()
+        self._merges.next_round()
         rows, scores = (
             None if each is None else Breakdown.of(each, live=True, add=self._merges.sum)
             for each in (fleet.state, fleet.scores)

@@ -10,31 +10,22 @@ from streammetrics.accumulators.base import Accumulator
 from streammetrics.readouts.change import Trials
 from streammetrics.readouts.confusion import ratio
 from streammetrics.runtime.aliases import Floats
+from streammetrics.runtime.caching import Rounds
 from streammetrics.stores.tally import Tally
 
 HALF_LIFE_IN_SPANS = 24
 
 
-class Merges:
-    """Sums of tallies. Those of this look and the last are remembered."""
-
-    def __init__(self) -> None:
-        self._last: dict[tuple[int, ...], tuple[Tally, list[Tally]]] = {}
-        self._current = self._last.copy()
-
-    def next_look(self) -> None:
-        self._last, self._current = self._current, {}
+class Merges(Rounds[tuple[Tally, list[Tally]]]):
+    """Sums of tallies."""
 
     def sum(self, tallies: list[Tally], blank: Tally | None = None) -> Tally:
         """Counts never change, so the same objects give the same sum. It keeps their ids taken."""
         first, *others = tallies = [blank, *tallies] if blank else tallies
         held = tallies[1:] if blank else tallies
         key = hash(first.layout), *(n for t in held for n in (id(t.store), id(t.outcomes), t.rows))
-        known = self._current.get(key) or self._last.get(key)
-        if known is None or known[0].settings != first.settings:
-            known = first.merged(*others), held
-        self._current[key] = known
-        return known[0]
+        total, _ = self.remembered(key, lambda: (first.merged(*others), held))
+        return total if total.settings == first.settings else first.merged(*others)
 
 
 @dataclasses.dataclass

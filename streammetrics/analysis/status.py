@@ -74,7 +74,7 @@ def status(
     pasts.clear()
     pasts.update(kept.items())
     for past in kept.values():
-        past.merges.next_look()
+        past.merges.next_round()
     rows = Changes(labelled.total, now, baseline, past=kept[places[0]]) if labelled else None
     everything = Changes(traffic.total, now, baseline, past=kept[places[0]]) if traffic else rows
     assert everything is not None

@@ -169,3 +169,8 @@ def stable_order(groups: Ints) -> Ints:
     if groups.max(initial=0) < 1 << 16:
         return np.argsort(groups.astype(np.uint16), kind="stable")
     return np.sort(groups.astype(np.int64) << 32 | np.arange(len(groups))) & 0xFFFFFFFF
+
+
+def count_distinct(values: Array) -> int:
+    ordered = np.sort(values, axis=None)
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + min(len(ordered), 1)

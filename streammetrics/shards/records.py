@@ -15,6 +15,7 @@ import numpy as np
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.inputs.settings import Settings
 from streammetrics.runtime.aliases import Json
+from streammetrics.runtime.caching import Rounds
 from streammetrics.runtime.limits import check_rows
 from streammetrics.shards.encoder import HAS_SQUARES, RESCALED, WEIGHTED
 from streammetrics.stores.cells import Cells, gathered, narrowed, wide
@@ -136,15 +137,8 @@ def unbuilt(earlier: State | None) -> Callable[[Record, Settings, Layout], Tally
     return kept
 
 
-class Sums:
-    """Builds the tallies of pending sums. It remembers those of this round and the last."""
-
-    def __init__(self) -> None:
-        self._last: dict[tuple[object, ...], Tally] = {}
-        self._current: dict[tuple[object, ...], Tally] = {}
-
-    def next_round(self) -> None:
-        self._last, self._current = self._current, {}
+class Sums(Rounds[Tally]):
+    """Builds the tallies of pending sums."""
 
     def counted(self, state: State) -> State:
         """Return an ordinary state for one of records."""
@@ -152,9 +146,7 @@ class Sums:
 
         def next_tally(settings: Settings, layout: Layout) -> Tally:
             records = _records_in(next(pending))
-            key = layout, *records
-            tally = self._last.pop(key, None) or tally_of(records, settings, layout)
-            self._current[key] = tally
+            tally = self.remembered((layout, *records), lambda: tally_of(records, settings, layout))
             return tally.retuned(settings, layout)
 
         return state.blank().restored(cast(Json, state.structure()), next_tally)

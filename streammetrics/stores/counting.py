@@ -6,6 +6,7 @@ import numpy as np
 
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.binning.ordinals import to_ordinals
+from streammetrics.inputs.arrays import count_distinct
 from streammetrics.inputs.rows import Rows
 from streammetrics.runtime.aliases import Array, Bools, Floats
 from streammetrics.stores.cells import (
@@ -83,8 +84,7 @@ def needs_grid(layout: Layout, rows: Rows) -> bool:
     bins.counting(head._replace(weights=None))()
     if np.count_nonzero(bins.counts[:, 0] | bins.counts[:, 1]) <= layout.enough_bins:
         return False
-    ordered = np.sort(head.scores[:, 0])
-    return bool(np.count_nonzero(ordered[1:] != ordered[:-1]) >= layout.budget)
+    return count_distinct(head.scores[:, 0]) > layout.budget
 
 
 def _sort_entries(layout: Layout, level: int, rows: Rows) -> Cells:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from streammetrics.binning.levels import GRID, UNLIMITED, Layout, default_budget
+from streammetrics.inputs.arrays import count_distinct
 from streammetrics.inputs.rows import PART_OVERHEAD, Rows, joined
 from streammetrics.inputs.settings import TASKS, Settings
 from streammetrics.runtime.aliases import Array, Floats, Ints, Json
@@ -383,17 +384,13 @@ def _patience(store: Store, outcomes: Cells, alone: bool, rows: Rows | None = No
     for_outcomes = max(min(len(outcomes), _SMALL_BACKLOG), len(outcomes) // 32)
     in_proportion = max(_LEAST_BACKLOG, 2 * store.size or for_outcomes)
     # A row that waits takes less memory than a cell of its own.
-    apart = rows is not None and not store.level and _hardly_tied(rows.scores)
+    sample = rows.scores[:_SAMPLE, :1] if rows is not None and not store.level else None
+    apart = sample is not None and count_distinct(sample) > _SAMPLE * 0.99
     if budget == UNLIMITED:
         return max(in_proportion, _EXACT_BACKLOG * (4 if apart else alone))
     # A little over the budget, so that `needs_grid` can tell at the first look.
     most = width * (default_budget(width) or _LEAST_BACKLOG // 64) * 5 // 4
     return most if alone else min(max(in_proportion, apart * width * budget * 5 // 4), most)
-
-
-def _hardly_tied(scores: Array) -> bool:
-    sample = np.sort(scores[:_SAMPLE, :1], axis=None)
-    return int(np.count_nonzero(sample[1:] != sample[:-1])) > _SAMPLE * 0.99
 
 
 def _unchained(chain: _Chain, end: _Chain = None) -> list[Rows]:

@@ -9,6 +9,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from streammetrics.inputs.arrays import count_distinct
 from streammetrics.runtime.threads import usable_threads
 from streammetrics.tables.evaluating import Evaluator, Table
 from streammetrics.tables.join_side import PARTITIONS, Side
@@ -79,8 +80,7 @@ def _default(evaluator: Evaluator, right: Side) -> int | None:
 def _may_repeat(engine: duckdb.DuckDBPyConnection, side: str) -> bool:
     """Sorting the ids' hashes takes a fraction of the time that counting distinct ones does."""
     (hashes,) = engine.sql(f"SELECT hash(id) FROM {side} WHERE id NOT NULL").fetchnumpy().values()
-    ordered = np.sort(hashes)
-    return bool((ordered[1:] == ordered[:-1]).any())
+    return count_distinct(hashes) < len(hashes)
 
 
 def _joined(
