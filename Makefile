@@ -14,8 +14,9 @@ $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
 demo: $(VENV)/.installed-demo
 	$(BIN)/python examples/demo.py
 
+# Many tests wait for a server or a browser, so three keep two cores busy.
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -28,7 +29,7 @@ docs: $(VENV)/.installed-docs
 
 # Numba's cache does not record this setting, so the checked kernels need a cache of their own.
 bounds: $(VENV)/.installed-test
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(abspath build/bounds-cache) \
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR=$(abspath build/bounds-cache) \
 		$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
 # The main jobs, on the lowest version of each dependency that the extras allow. PyPI has that torch

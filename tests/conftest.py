@@ -6,8 +6,6 @@ from hypothesis import HealthCheck, settings
 
 from streammetrics.kernels import loading
 
-os.environ.setdefault("KERAS_BACKEND", "jax")
-
 settings.register_profile(
     "seeded",
     derandomize=True,

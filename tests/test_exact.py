@@ -15,11 +15,17 @@ from sklearn.calibration import calibration_curve
 from sklearn.isotonic import IsotonicRegression
 
 import streammetrics as sm
+from streammetrics.accumulators.base import tally_of
 from streammetrics.analysis.breakdown import Breakdown
 from streammetrics.analysis.query import Query
 from streammetrics.analysis.results import Results
 from streammetrics.integrations.torch import TorchMetric
+from streammetrics.readouts import calibration
+from streammetrics.readouts.catalog import CATALOG
 from streammetrics.readouts.confusion import point_at
+from streammetrics.readouts.histogram import CELLS_PER_PIECE
+from streammetrics.readouts.reading import Reading
+from streammetrics.readouts.variations import MOST_STEPS
 from tests.support import binary, blank, cells, draw, filled
 from tests.test_readouts import samples
 
@@ -292,3 +298,37 @@ def test_classes_and_comparisons_warn():
         warnings.simplefilter("always")
         sm.compare(a, a)
     assert [warning.category for warning in caught] == [sm.BinningWarning] * 2
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sums_over_more_scores_than_one_piece_holds(weighted, monkeypatch):
+    monkeypatch.setattr(calibration, "_CELLS_PER_THREAD", CELLS_PER_PIECE)
+    y, s = draw(rows=10 * (rows := CELLS_PER_PIECE // 4))
+    w = np.random.default_rng(1).random(len(y)) if weighted else np.ones(len(y))
+    m, weights = binary(y, s, w if weighted else None, exact=True), {"sample_weight": w}
+    fpr, tpr, _ = sk.roc_curve(y, s, **weights)
+    groups = np.ceil(s * 10).astype(int)
+    expected = {
+        "ks": abs(tpr - fpr).max(),
+        "brier": sk.brier_score_loss(y, s, **weights),
+        "log_loss": sk.log_loss(y, s, **weights),
+        "calibration_ratio": w @ s / (w @ y),
+        "calibration_error": abs(np.bincount(groups, w * (y - s))).sum() / w.sum(),
+    }
+    assert m.compute(metrics=list(expected)) == same(expected)
+    if not weighted:  # The fourth and the eighth group end just where a piece does.
+        best_first, table = np.argsort(-s).reshape(10, rows), m.lift_table()
+        assert table.positives.tolist() == y[best_first].sum(axis=1).tolist()
+        assert table.threshold.tolist() == s[best_first[:, -1]].tolist()
+
+
+@pytest.mark.parametrize("prevalence", [0.0003, 0.4])
+def test_average_precision_needs_few_cells_to_draw_from(prevalence):
+    rng = np.random.default_rng(0)
+    y = rng.random(300_000) < prevalence
+    reading, line = Reading(tally_of(binary(y, rng.normal(3.0 * y)))), CATALOG["average_precision"]
+    found, (low, high) = (
+        each.figure(reading).sampled(0.95, draws=2000)
+        for each in (line, line._replace(most_steps=MOST_STEPS))
+    )
+    assert found == approx((low, high), abs=(high - low) / 16)

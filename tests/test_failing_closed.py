@@ -164,7 +164,7 @@ def test_a_cancelled_join_leaves_no_file(tmp_path, number, too_large_to_hold):
         environment={"TMPDIR": str(scratch)},
         preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),  # As under nohup it is ignored.
     )
-    eventually(lambda: list(scratch.glob("*/predictions")))
+    eventually(lambda: list(scratch.glob("*/predictions-*")))
     job.send_signal(number)
     assert (job.communicate(), job.returncode) == ((b"", b""), -number)
     assert list(scratch.iterdir()) == []

@@ -20,6 +20,12 @@ FIRST_USE = """
 """
 
 
+@pytest.fixture
+def quick_compiler(monkeypatch):
+    """For tests of the cache, to which it is all the same how fast the loops are."""
+    monkeypatch.setenv("NUMBA_OPT", "0")
+
+
 @pytest.mark.parametrize("kind", ["binary", "multiclass"])
 def test_eight_threads_update_read_and_merge_both_ways(kind):
     printed = python(
@@ -74,6 +80,7 @@ def test_forks_while_another_thread_compiles_and_updates(tmp_path):
     assert printed.split() == ["0"] * 10
 
 
+@pytest.mark.usefixtures("quick_compiler")
 def test_no_writable_cache(tmp_path):
     install = tmp_path / "site" / "streammetrics"
     shutil.copytree(ROOT / "streammetrics", install, ignore=shutil.ignore_patterns("__pycache__"))
@@ -86,6 +93,7 @@ def test_no_writable_cache(tmp_path):
     assert not list(tmp_path.rglob("*.nbi"))
 
 
+@pytest.mark.usefixtures("quick_compiler")
 def test_processes_that_compile_at_once_and_a_crossed_cache(tmp_path):
     def first_use(dtype):
         return python(FIRST_USE, dtype, NUMBA_CACHE_DIR=str(tmp_path)).split()[0]
@@ -115,6 +123,7 @@ def test_numba_with_its_compiler_turned_off(tmp_path):
     assert python(EVERY_KERNEL, timeout=300, **environment) == python(EVERY_KERNEL, timeout=300)
 
 
+@pytest.mark.usefixtures("quick_compiler")
 def test_a_truncated_cache_is_rebuilt(tmp_path):
     for damaged in ("nothing", "*.nbi", "*.nbc"):
         for path in tmp_path.rglob(damaged):
@@ -123,6 +132,7 @@ def test_a_truncated_cache_is_rebuilt(tmp_path):
         assert min(path.stat().st_size for path in tmp_path.rglob("*.nb?")) > 60
 
 
+@pytest.mark.usefixtures("quick_compiler")
 def test_a_cache_of_another_version_is_not_used(tmp_path):
     """Numba's own check looks at the file of the kernel, which here stays as it is."""
     install = tmp_path / "site" / "streammetrics"

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import streammetrics as sm
-from streammetrics.tables.formats import json_lines
+from streammetrics.tables.formats import json_lines, typed_json
 from streammetrics.tables.formats.columns import Wanted
 from streammetrics.tables.formats.typed_json import TypedJson
 from tests.support import draw
@@ -42,6 +42,7 @@ ODD = {
     "one on two lines, and two on one": GOOD.replace('{"p', '\n{"p') + GOOD,
     "null": "null",
     "a torn line": GOOD[:20],
+    "a long line": GOOD.replace('"k"', f'"x": "{"." * 2500}", "k"'),
     "deep nesting": GOOD.replace('"k"', f'"x": {"[" * 200}{"]" * 200}, "k"'),
 }
 
@@ -49,6 +50,7 @@ ODD = {
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(json_lines, "_BLOCK_BYTES", 4000)
+    monkeypatch.setattr(typed_json, "_BYTES_IN_CACHE", 500)
 
 
 def evaluated(path, **more):

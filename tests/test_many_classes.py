@@ -165,3 +165,21 @@ def test_every_count_of_many_columns(kind, columns, weighted):
     expected = np.zeros((columns, 2, len(m.bins)))
     np.add.at(expected, (np.arange(columns), hot, bin_of(m, s)), w[:, None] if weighted else 1)
     np.testing.assert_array_equal(grid_counts(m), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("classes", [3, 40])
+def test_the_pass_that_ranks_finds_each_bad_row(classes, dtype):
+    rng, m = np.random.default_rng(0), sm.MulticlassMetrics(classes)
+    y, s = rng.integers(classes, size=130), rng.random((130, classes)).astype(dtype)
+    for row in (0, 64, 129):
+        here = np.arange(130) == row
+        for column in (0, classes - 1):
+            with pytest.raises(ValueError, match=rf"y_score\[{row}, {column}\] is nan"):
+                m.update(y, np.where(here[:, None] & (np.arange(classes) == column), np.nan, s))
+        for label in (-1, classes):
+            with pytest.raises(ValueError, match=rf"y_true\[{row}\] is {label}"):
+                m.update(np.where(here, label, y), s)
+    s[:, :2] = -np.inf, np.inf  # Their sum is NaN, and yet they are valid.
+    m.update(y, s)
+    assert (m.count, m.accuracy()) == (130, np.mean(y == 1))

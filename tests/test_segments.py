@@ -1,4 +1,5 @@
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -108,13 +109,19 @@ def users(rows=3000):
     )
 
 
+@cache
+def aucs_of_users(weighted):
+    rows = users() if weighted else users().assign(w=1.0)
+    groups = [group for _, group in rows.groupby("user") if group.y.nunique() == 2]
+    return groups, [roc_auc_score(u.y, u.s, sample_weight=u.w) for u in groups]
+
+
 @pytest.mark.parametrize("weights", ["rows", "equal", "positives"])
 @pytest.mark.parametrize("held", ["unsplit", "batches", "split", "loaded", "single rows", "binned"])
 def test_the_mean_over_segments_equals_a_groupby(held, weights):
     rows = users()
     g = sm.Segments(sm.BinaryMetrics(exact=False if held == "binned" else None))
     if held == "single rows":
-        rows["w"] = 1.0
         for y, s, _, user in rows.itertuples(index=False):
             g.update(y, s, key=user)
     for i in range({"unsplit": 1, "single rows": 0}.get(held, 5)):
@@ -123,9 +130,8 @@ def test_the_mean_over_segments_equals_a_groupby(held, weights):
         g = {"split": g.copy, "loaded": lambda g=g: sm.from_bytes(g.to_bytes())}.get(
             held, lambda g=g: g
         )()
-    groups = [group for _, group in rows.groupby("user") if group.y.nunique() == 2]
+    groups, aucs = aucs_of_users(weighted=held != "single rows")
     sizes = [{"rows": u.w.sum(), "equal": 1, "positives": u.y @ u.w}[weights] for u in groups]
-    aucs = [roc_auc_score(u.y, u.s, sample_weight=u.w) for u in groups]
     with warnings.catch_warnings(action="ignore", category=sm.BinningWarning):
         for statistic in ("roc_auc", lambda m: m.roc_auc()):
             assert g.mean(statistic, weights) == pytest.approx(
