@@ -343,3 +343,12 @@ def test_periods_of_months_reach_to_the_next_on_the_page(every, months, tmp_path
     (model,) = json.loads(gzip.decompress(base64.b64decode(packed)))["models"]
     ends = pd.date_range("2020-01-01", "2023-01-01", freq=f"{months}MS")[1:]
     assert [period["end"] for period in model["periods"]] == [end.timestamp() for end in ends]
+
+
+def test_a_join_names_its_first_bad_row(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {"f": "id,s\n,0.5\na,0.2\nb,0.7", "g": "id,s\nc,oops", "y": "id,y\na,0\nb,1\nc,1"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    found = sm.evaluate(["f", "g"], labels="y", id="id", label="y", score="s", skip_invalid=True)
+    assert "f: row 2 has no id" in str(found.to_dict()["notes"])

@@ -332,3 +332,10 @@ def test_average_precision_needs_few_cells_to_draw_from(prevalence):
         for each in (line, line._replace(most_steps=MOST_STEPS))
     )
     assert found == approx((low, high), abs=(high - low) / 16)
+
+
+def test_rounding_of_weights_loses_no_piece_and_spoils_no_perfect_score():
+    s = np.arange(CELLS_PER_PIECE + 100) / 2**17
+    heavy_top = binary(s < s[10], s, np.where(s < s[-1], 1, 1e30), exact=True)
+    assert heavy_top.lift_table(2).positives.tolist() == [0, 10]
+    assert binary(s > 0.2, s, np.random.default_rng(2).random(len(s)), exact=True).ks() == 1

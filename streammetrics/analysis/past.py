@@ -23,9 +23,9 @@ class Merges(Rounds[tuple[Tally, list[Tally]]]):
         """Counts never change, so the same objects give the same sum. It keeps their ids taken."""
         first, *others = tallies = [blank, *tallies] if blank else tallies
         held = tallies[1:] if blank else tallies
-        key = hash(first.layout), *(n for t in held for n in (id(t.store), id(t.outcomes), t.rows))
-        total, _ = self.remembered(key, lambda: (first.merged(*others), held))
-        return total if total.settings == first.settings else first.merged(*others)
+        counts = (n for t in held for n in (id(t.store), id(t.outcomes), t.rows))
+        key = first.settings, first.layout.budget, *counts
+        return self.remembered(key, lambda: (first.merged(*others), held))[0]
 
 
 @dataclasses.dataclass

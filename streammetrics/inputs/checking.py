@@ -74,7 +74,7 @@ class Checked:
 
 
 def _checked(settings: Settings, batch: Batch, block: Block, start: int) -> Rows:
-    bare = not batch.masks and batch.weights is batch.times is batch.keys is None
+    bare = not batch.masks and batch.weights is None and batch.times is None and batch.keys is None
     if bare and (rows := settings.task.in_one_pass(batch.labels[block], batch.scores[block])):
         return rows
     return encoded(settings, _check(settings, batch, block, start), batch.scores[block])

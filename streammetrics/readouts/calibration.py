@@ -79,7 +79,8 @@ class Forecasts:
 
         def of_piece(first: int) -> _Result:
             run = ..., slice(first, first + CELLS_PER_PIECE)
-            cells = Histogram._make([*(each[run] for each in self._histogram[:4]), self.exact, 1])
+            whole = self._histogram
+            cells = Histogram._make([*(array[run] for array in whole[:4]), *whole[4:]])
             return function(Forecasts(self._scores[run], cells, self._from_logits))
 
         if (length := self._scores.shape[-1]) <= CELLS_PER_PIECE:
@@ -130,7 +131,7 @@ def _groups(f: Forecasts, n_bins: int, strategy: str) -> Array:
     """Exact scores are grouped as in scikit-learn, where one on a boundary goes below it."""
     rows, steps = f.negatives + f.positives, np.linspace(0, 1, n_bins + 1)[1:-1]
     if strategy == "uniform":
-        if f.exact:
+        if f.exact:  # The probabilities rise.
             firsts = np.searchsorted(f.probability, steps, "right")
             return np.repeat(np.arange(n_bins), np.diff(firsts, prepend=0, append=len(rows)))
         position = f.probability
@@ -235,22 +236,22 @@ def error_margins(
 
 
 def calibration_ratio(f: Forecasts) -> Amount:
-    predicted = f.by_piece(lambda f: ((f.negatives + f.positives) * f.probability).sum(axis=-1))
+    predicted = f.by_piece(lambda p: ((p.negatives + p.positives) * p.probability).sum(axis=-1))
     return ratio(sum(predicted), f.sides[1])
 
 
 def _mean(f: Forecasts, loss: Callable[[Forecasts, bool], Floats]) -> Amount:
     @np.errstate(over="ignore")
-    def total(f: Forecasts) -> Amount:
+    def total(piece: Forecasts) -> Amount:
         # An infinite logit has an infinite loss, which counts only if that outcome occurs.
-        sides = (f.negatives, loss(f, False)), (f.positives, loss(f, True))
+        sides = (piece.negatives, loss(piece, False)), (piece.positives, loss(piece, True))
         return sum((rows * np.where(rows > 0, each, 0)).sum(axis=-1) for rows, each in sides)
 
     return ratio(sum(f.by_piece(total)), sum(f.sides))
 
 
 def brier(f: Forecasts) -> Amount:
-    return _mean(f, lambda f, positive: (positive - f.probability) ** 2)
+    return _mean(f, lambda piece, positive: (int(positive) - piece.probability) ** 2)
 
 
 def log_loss(f: Forecasts) -> Amount:

@@ -1,5 +1,6 @@
 """Curves and operating points, all from one sweep over the occupied cells."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -47,6 +48,13 @@ def running_by_piece(counts: Array) -> Iterator[Array]:
     sums = np.zeros(1, counts.dtype)
     for first in range(0, max(counts.shape[-1], 1), CELLS_PER_PIECE):
         yield (sums := running(counts[..., first : first + CELLS_PER_PIECE], sums[..., -1]))
+
+
+def running_total(counts: Array) -> Array:
+    """The last of those sums. Weights that are added in another order may round otherwise."""
+    if counts.dtype.kind != "f":
+        return np.asarray(counts.sum(axis=-1))
+    return np.asarray(deque(running_by_piece(counts), maxlen=1)[0][..., -1])
 
 
 def flagged(histogram: Histogram) -> list[Array]:
@@ -142,7 +150,7 @@ def equal_error_rate(histogram: Histogram) -> Amount:
 
 def ks(histogram: Histogram) -> Amount:
     sides = histogram.negatives, histogram.positives
-    negatives, positives = (side.sum(axis=-1, keepdims=True) for side in sides)
+    negatives, positives = (running_total(side)[..., None] for side in sides)
     with np.errstate(invalid="ignore"):  # It is NaN without both sides.
         pieces = zip(*map(running_by_piece, sides), strict=True)
         return np.max([abs(p / positives - n / negatives).max(axis=-1) for n, p in pieces], axis=0)

@@ -16,7 +16,13 @@ from streammetrics.readouts.confusion import (
     point_at,
     ratio,
 )
-from streammetrics.readouts.curves import all_points, cumulative, interpolated, running_by_piece
+from streammetrics.readouts.curves import (
+    all_points,
+    cumulative,
+    interpolated,
+    running_by_piece,
+    running_total,
+)
 from streammetrics.readouts.histogram import Histogram
 from streammetrics.runtime.aliases import Floats
 
@@ -163,10 +169,11 @@ def lift_table(histogram: Histogram, groups: int) -> LiftTable:
     ends = total * np.arange(1, groups + 1) / groups
     for fp, tp in zip(*(running_by_piece(side[::-1]) for side in histogram[:2]), strict=True):
         so_far = np.add(tp, fp, dtype=np.float64)
-        found = np.where(ends > so_far[0], np.interp(ends, so_far, tp), found)
+        reached = ends >= so_far[0]  # The other groups have ended in an earlier piece.
+        found[reached] = np.interp(ends[reached], so_far, tp)
         cells += np.searchsorted(so_far[:-1], ends)
     positives, rows = np.diff(found, prepend=0), np.diff(ends, prepend=0)
     last = (histogram.lower[-cells] if total else np.full(groups, np.inf)) * histogram.sign + 0.0
-    recall = ratio(found, tp[-1])
+    recall = ratio(found, running_total(histogram.positives[::-1]))
     lift = ratio(positives * groups, found[-1])
     return LiftTable(last, rows, positives, lift, ratio(recall * total, ends), recall)

@@ -187,8 +187,8 @@ def _thinned(cells: Histogram, units: Floats, most_steps: int) -> Histogram:
         if total := side.sum():
             step = max(1 / _CELLS_PER_ERROR / math.sqrt(total / unit), math.pi / most_steps)
             rows = total * np.sin(np.arange(step, math.pi, step) / 2) ** 2
-            moved = sum(sums[:-1].searchsorted(rows) for sums in running_by_piece(side))
-            moved = np.maximum(moved, 1) - 1
+            needed = sum(sums[:-1].searchsorted(rows) for sums in running_by_piece(side))
+            moved = np.maximum(needed, 1) - 1  # The last of the cells that each step needs.
             opens[moved + 1] = True
             opens[moved[side[moved] > total / 100]] = True  # A rare row gets a cell of its own.
     fences = np.flatnonzero(opens)

@@ -272,7 +272,7 @@ def _add_up(cells: _Runs, extras: _Runs, rows: Ints, task: Task) -> bool:
     parts.append((extras.spread(firsts) + of_extras, extras.values["amount"]))
     expected = np.repeat(rows[filled], sums)
     totals, unwrapped = np.zeros(len(expected), np.int64), np.zeros(len(expected))
-    for groups, counts in parts:
+    for groups, counts in parts:  # The groups never fall, since the slots rise.
         if len(counts):
             starts = groups.searchsorted(np.arange(groups[0], groups[-1] + 1))
             starts = starts[starts < np.concatenate([starts[1:], [len(groups)]])]

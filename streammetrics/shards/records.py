@@ -32,7 +32,7 @@ class Form(NamedTuple):
 
     level: int
     flags: int
-    cells: "np.dtype[np.void]"  # A key, the two counts and, with several columns, the column.
+    cells: "np.dtype[np.void]"  # A key, the column if there are several, and the two counts.
     extras: "np.dtype[np.void]"  # A key and an amount: outcomes, or the rows left out.
 
 

@@ -1,7 +1,8 @@
 """One table of a join, parsed: in memory while its rows are few, and then in files by id."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from streammetrics.tables.parse.keys import joined_ids
 from streammetrics.tables.parse.parser import Fields
 
 PARTITIONS = 64
+_ID = "\0id"  # No column of a user's is named so.
 _MOST_HELD_BYTES = 100_000_000
 
 
@@ -43,25 +45,32 @@ class Side:
         self._open = ExitStack()
 
     def fill(self, tables: Sequence[Table], wanted: Wanted, roles_had: Collection[str]) -> None:
-        evaluator = self._evaluator
-        parsed = ((*each, evaluator.where) for each in evaluator.read(tables, wanted, roles_had))
+        tables = [each._replace(blocks=partial(self._blocks, each)) for each in tables]
         with self._open:
-            for each in ahead(self._with_ids, parsed, usable_threads()):
-                self._take(*each)
-            if self._writers:
+            for block, fields in self._evaluator.read(tables, wanted, roles_had):
+                self._take(block, fields)
+            if self._writers:  # So that all rows are in memory, or all in files.
                 self._spill()
         if not self.rows:
             raise ValueError(f"there are no rows of {self.path.stem} below the header")
 
-    def _with_ids(self, parsed: tuple[Block, Fields, str]) -> tuple[Block, Fields, str, pa.Array]:
-        return *parsed, joined_ids([parsed[0].columns[name] for name in self._ids])
+    def _blocks(self, table: Table, wanted: Wanted) -> Iterator[Block]:
+        """Each has its ids as one more column of text, which other threads make."""
 
-    def _take(self, block: Block, fields: Fields, where: str, ids: pa.Array) -> None:
+        def with_ids(block: Block) -> Block:
+            if block.length:
+                block.columns[_ID] = joined_ids([block.columns[name] for name in self._ids])
+            return block
+
+        return ahead(with_ids, table.blocks(wanted), usable_threads())
+
+    def _take(self, block: Block, fields: Fields) -> None:
+        ids = block.columns[_ID]
         bad = fields.pop("bad", False) | np.asarray(ids.is_null())
         if ids.null_count:
             row = block.row_number(int(np.asarray(ids.is_null()).argmax()))
             names = ", ".join(map(repr, self._ids))
-            self._evaluator.note_fault(f"{where}row {row} has no id in {names}")
+            self._evaluator.note_fault(f"{self._evaluator.where}row {row} has no id in {names}")
         roles = {role: values.shape[1:] for role, values in fields.items()}
         if self.rows and roles != self.roles:
             odd = ", ".join(sorted(roles.keys() ^ self.roles.keys()))
@@ -110,7 +119,7 @@ class Side:
     def show(self, partitions: range) -> None:
         """Make these partitions the engine's view of this side's name."""
         self._engine.execute(f"DROP VIEW IF EXISTS {self.path.stem}")  # It holds the last ones.
-        if self._held and len(partitions) < PARTITIONS:
+        if self._held and len(partitions) < PARTITIONS:  # Only the other side is too large.
             with self._open:
                 self._spill()
         if self._held:
