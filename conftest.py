@@ -1,14 +1,10 @@
-"""For the tests, and for the examples in docstrings, which lie outside `tests/`."""
+"""For the examples in docstrings, which lie outside `tests/`."""
 
 import os
 
 import pytest
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
-# Idle threads that spin, and Java's optimiser, would take cores from the other tests.
-os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
 
 
 @pytest.fixture(autouse=True)

@@ -1,3 +1,4 @@
+import gc
 import math
 import os
 
@@ -5,6 +6,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from streammetrics.kernels import loading
+
+# Idle threads that spin, and Java's optimiser, would take cores from the other tests.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+# With several frameworks imported, a full collection takes about a second.
+gc.set_threshold(20_000, 20, 50)
 
 settings.register_profile(
     "seeded",
