@@ -1,11 +1,13 @@
 """A race is a group of pytest-benchmark: some work, and a test for each contender."""
 
+import timeit
 from collections.abc import Callable
 from typing import NamedTuple
 
 import pytest
 
 OURS = "streammetrics"
+LEAST_SECONDS = 2  # Or all rounds of a quick contender could fall into one busy spell of the host.
 
 
 class Race(NamedTuple):
@@ -40,7 +42,12 @@ def timed(*races):
     def test(benchmark, prepared, place):
         race, runs = prepared
         benchmark.group = race.work
-        note = benchmark.pedantic(runs[place], rounds=race.rounds, warmup_rounds=int(race.warm_up))
+        rounds = race.rounds
+        if race.warm_up:
+            rounds = max(
+                rounds, int(LEAST_SECONDS / min(timeit.repeat(runs[place], number=1, repeat=2)))
+            )
+        note = benchmark.pedantic(runs[place], rounds=rounds)
         benchmark.extra_info.update(contender=race.contenders[place], calls=race.calls)
         benchmark.extra_info["note"] = note if isinstance(note, str) else ""
 
