@@ -11,7 +11,7 @@ from streammetrics.kernels import loading
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
-# With several frameworks imported, a full collection takes about a second.
+# With several frameworks imported, each full collection has many objects to visit.
 gc.set_threshold(20_000, 20, 50)
 
 settings.register_profile(

@@ -10,6 +10,7 @@ from streammetrics.binning.levels import GRID, Layout
 from streammetrics.binning.ordinals import INFINITY
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
+from streammetrics.readouts.curves import running
 from streammetrics.runtime.aliases import Array, Bools, Ints, Json
 from streammetrics.runtime.caching import cached
 from streammetrics.runtime.limits import MAX_ROWS, MAX_WEIGHT, check_rows
@@ -23,6 +24,7 @@ from streammetrics.shards.encoder import (
     WHOLE_NUMBERS,
 )
 from streammetrics.shards.records import SIDES, Form, Record, tally_of
+from streammetrics.stores.cells import wide
 from streammetrics.stores.state import State, require
 from streammetrics.stores.tally import Tally
 
@@ -39,7 +41,7 @@ class _Runs:
 
     @cached
     def starts(self) -> Ints:
-        return _running(self.lengths)
+        return running(wide(self.lengths))
 
     def spread(self, per_tally: Array) -> Array:
         """Repeat each tally's entry for its values."""
@@ -47,7 +49,7 @@ class _Runs:
 
     def running_sums(self) -> Ints:
         """They begin again with each tally. They may wrap, and wrap back."""
-        sums = _running(self.values)
+        sums = running(wide(self.values))
         sums[1:] -= self.spread(sums[self.starts[:-1]])
         return sums[1:]
 
@@ -59,13 +61,6 @@ class _Runs:
             return repeat(b"")
         bounds = (self.starts * self.values.itemsize).tolist()
         return map(whole.__getitem__, map(slice, bounds, bounds[1:]))
-
-
-def _running(values: Array) -> Ints:
-    """0, and then the running sums."""
-    sums = np.zeros(len(values) + 1, np.int64)
-    sums[1:] = values
-    return sums.cumsum(out=sums)
 
 
 def _of_tallies(runs: dict[str, _Runs], chosen: Bools) -> dict[str, _Runs]:
@@ -120,7 +115,7 @@ def _runs(arrays: Arrays, width: int) -> dict[str, _Runs]:
     widths = np.where(_is_top(flags), 1, width)
     lengths = split("lengths", widths * (levels != GRID))
     require(lengths.values.sum(dtype=np.float64) <= len(arrays["keys"]), "keys end early")
-    split("keys", np.diff(_running(lengths.values)[lengths.starts]))
+    split("keys", np.diff(running(wide(lengths.values))[lengths.starts]))
     split("gaps", slots)
     split("weights", slots * (flags & WEIGHTED))
     split("counts", slots * (~flags & WEIGHTED))

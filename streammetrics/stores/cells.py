@@ -204,15 +204,10 @@ def summed(parts: Sequence[Cells], key_range: int | None = None) -> Cells:
     filled = [part for part in parts if len(part)] or parts[:1]
     if len(filled) <= 2:
         return sum(filled[1:], filled[0])
-    return summed_under(filled, [part.keys for part in filled], key_range)
-
-
-def summed_under(parts: Sequence[Cells], keys: Sequence[Ints], key_range: int | None) -> Cells:
-    """Add up the parts' counts under these keys, which may repeat."""
-    width = parts[0].width
-    columns = np.concatenate([part.columns() for part in parts]) if width > 1 else None
-    counts = tuple(map(np.concatenate, zip(*(part.counts for part in parts), strict=True)))
-    return gathered(width, columns, np.concatenate(keys), counts, key_range)
+    width = filled[0].width
+    columns = np.concatenate([part.columns() for part in filled]) if width > 1 else None
+    counts = tuple(map(np.concatenate, zip(*(part.counts for part in filled), strict=True)))
+    return gathered(width, columns, np.concatenate([p.keys for p in filled]), counts, key_range)
 
 
 def aligned(a: Cells, b: Cells) -> tuple[Cells, Cells]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.runtime.aliases import Array, Ints
-from streammetrics.stores.cells import Cells, no_cells, summed, summed_under, wide
+from streammetrics.stores.cells import Cells, no_cells, summed, wide
 
 _CELLS_PER_GROUP = 1 << 18
 
@@ -115,19 +115,7 @@ def total_of(layout: Layout, stores: Sequence[Store]) -> Store:
         if held > max(_CELLS_PER_GROUP, total.size) or last == len(filled):
             group = [total, *filled[first:last]]
             level = max(member.level for member in group)
-            cells = _summed_at(layout, level, group)
+            key_range = layout.edges.bins if level == GRID else None
+            cells = summed([member.at(level) for member in group], key_range)
             total, first, held = Store.fitted(layout, level, cells), last, 0
     return total
-
-
-def _summed_at(layout: Layout, level: int, stores: Sequence[Store]) -> Cells:
-    """On the grid, cells that are many beside the bins go straight to theirs."""
-    bins = layout.edges.bins
-    if level < GRID or layout.width * bins > 8 * sum(store.size for store in stores):
-        return summed([store.at(level) for store in stores])
-    parts = [store.cells for store in stores]
-    keys = [
-        part.keys if store.level == GRID else layout.keys(part.keys, GRID)
-        for store, part in zip(stores, parts, strict=True)
-    ]
-    return summed_under(parts, keys, bins)
