@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
+# On several threads, uWSGI's build changes its environment while it starts gcc, and at times fails.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	CPUCOUNT=1 $(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
 demo: $(VENV)/.installed-demo
