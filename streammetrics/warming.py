@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 
 from streammetrics.accumulators.binary import BinaryMetrics
+from streammetrics.accumulators.mergeable import holder_of
 from streammetrics.accumulators.multiclass import MulticlassMetrics
 from streammetrics.accumulators.multilabel import MultilabelMetrics
 from streammetrics.accumulators.segments import Segments
@@ -43,7 +44,17 @@ def warm_up() -> None:
             ):
                 many.update(truth, columns / columns.sum(axis=1, keepdims=True))
                 many.compute()
+        _as_tensors(sides.astype(np.int64), spread.astype(np.float32))
         join = LabelJoin(BinaryMetrics(), ttl=1)
         join.label(list(map(str, ids)), sides[ids])
         join.predict(ids, spread[ids], time=0)
         join.expire()
+
+
+def _as_tensors(labels: Array, scores: Array) -> None:
+    """Count by address, to the buffer and on the grid, without importing torch."""
+    y_true, y_score = ((array.ctypes.data, 256, array.dtype) for array in (labels, scores))
+    for rows in (256, _ROWS):
+        binary = BinaryMetrics()
+        binary.update(labels[:rows], scores[:rows])
+        holder_of(binary).add_in_one_call(y_true, y_score, None, None, None, 256, scores.dtype)

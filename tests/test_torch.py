@@ -405,3 +405,54 @@ def test_merge_state_and_tracking():
         tracker.increment()
         tracker.update(scores, Y)
     assert tracker.best_metric() == pytest.approx(WHOLE.brier())
+
+
+def _unaligned(tensor):
+    memory = bytearray(b"\0" + tensor.numpy().tobytes())
+    return torch.frombuffer(memory, dtype=tensor.dtype, offset=1)
+
+
+TENSOR_FORMS = {
+    "plain": lambda y, s: (y, s),
+    "with a gradient": lambda y, s: (y.float(), s.requires_grad_()),
+    "booleans and doubles": lambda y, s: (y.bool(), s.double()),
+    "short integers": lambda y, s: (y.short(), s),
+    "an offset": lambda y, s: (y[3:], s[3:]),
+    "every other row": lambda y, s: (y[::2], s[::2]),
+    "one score for all": lambda y, s: (y, s[:1].expand(len(y))),
+    "lazily negated": lambda y, s: (y, torch._neg_view(s)),
+    "unaligned": lambda y, s: (_unaligned(y), _unaligned(s)),
+    "empty": lambda y, s: (y[:0], s[:0]),
+}
+
+
+@pytest.mark.parametrize("exact", [None, False])
+@pytest.mark.parametrize("form", TENSOR_FORMS.values(), ids=TENSOR_FORMS)
+def test_small_tensors_count_as_their_values_do(form, exact):
+    """After the first batches, the kernels read them by address."""
+    y, s = draw(rows=4000)
+    ours, listed = sm.BinaryMetrics(exact=exact), sm.BinaryMetrics(exact=exact)
+    for batch in zip(
+        torch.tensor(y).long().split(200), torch.tensor(s).float().split(200), strict=True
+    ):
+        labels, scores = form(*batch)
+        ours.update(labels, scores)
+        listed.update(labels.tolist(), scores.tolist())
+    assert ours.to_bytes() == listed.to_bytes()
+
+
+@pytest.mark.parametrize("exact", [None, False])
+def test_small_tensors_are_checked_too(exact):
+    metrics, y, s = sm.BinaryMetrics(exact=exact), torch.arange(300) % 2, torch.rand(300)
+    for _ in range(12):
+        metrics.update(y, s)
+    for labels, scores, cause in [
+        (y + 1, s, r"y_true\[1\] is 2"),
+        (y, s / s * 0 / 0, r"y_score\[0\] is nan"),
+        (y[1:], s, "one score per label"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            metrics.update(labels, scores)
+    with pytest.raises(NotImplementedError, match="meta"):
+        metrics.update(y.to("meta"), s.to("meta"))
+    assert metrics.count == 3600

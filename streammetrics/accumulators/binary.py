@@ -32,6 +32,7 @@ from streammetrics.inputs.binary_arrays import for_kernels
 from streammetrics.inputs.keywords import checked_keywords
 from streammetrics.inputs.settings import OnInvalid, configure
 from streammetrics.inputs.tasks import Binary
+from streammetrics.inputs.tensors import by_address
 from streammetrics.inputs.thresholds import Thresholds
 from streammetrics.readouts import calibration, catalog, curves, intervals, operating
 from streammetrics.readouts.calibrator import Calibrator, fitted
@@ -140,9 +141,12 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         3
         """
         holder = holder_of(self)
-        plain = isinstance(y_score, float) and sample_weight is None and mask is None
-        if plain and holder.add_scalars(y_true, y_score):
-            return
+        if sample_weight is None and mask is None and type(y_score) is not ndarray:
+            if isinstance(y_score, float) and holder.add_scalars(y_true, y_score):
+                return
+            tensors = holder.task.zeros_and_ones and by_address(y_true, y_score)
+            if tensors and holder.add_in_one_call(*tensors):
+                return
         labels = y_true if type(y_true) is ndarray else as_array(y_true, "y_true")
         scores = y_score if type(y_score) is ndarray else as_array(y_score, "y_score")
         if (
@@ -160,7 +164,13 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         weights = None if sample_weight is None else as_array(sample_weight, "sample_weight")
         mask = None if mask is None else as_array(mask, "mask")
         arguments = for_kernels(holder.task, labels, scores, weights, mask)
-        if not (arguments and holder.add_arrays(arguments)):
+        if not (
+            arguments
+            and (
+                holder.add_in_one_call(*arguments, scores.size, scores.dtype)
+                or holder.add_arrays(arguments)
+            )
+        ):
             add_batch(self, lined_up(self, labels, scores, weights, mask))
 
     def _along(self, curve: Callable[[Histogram], _Result], judged_by: str | None) -> _Result:

@@ -11,7 +11,7 @@ from streammetrics.inputs.binary_arrays import Arguments, BadRowError, BinaryArr
 from streammetrics.inputs.checking import Input
 from streammetrics.inputs.clock import plain_time
 from streammetrics.inputs.keys import check_length
-from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.aliases import Array, Dtype, Memory
 from streammetrics.runtime.forks import after_fork, next_lock
 from streammetrics.runtime.limits import MAX_EXACT_SCORES, MAX_ROWS, check_exact_scores
 from streammetrics.runtime.signals import Step, in_one_step
@@ -29,6 +29,7 @@ _SCORES_PER_CHUNK = 1 << 20
 _ROWS_PER_CHUNK = 1 << 15
 # Going to an array and back costs as much as this many small batches.
 _BATCHES_BEFORE_LIVE = 8
+_SMALL_BATCH, _ROWS_BEFORE_BUFFER = 4096, 256
 _ATTEMPTS = 3
 
 
@@ -142,36 +143,54 @@ class Holder(Generic[_State]):
             scalars.extend((side, score, time, key))
         return True
 
-    def add_arrays(self, arguments: Arguments) -> bool:
-        """Take binary rows as they lie in memory, or return False if they must come as a `Batch`.
+    def add_in_one_call(
+        self,
+        labels: Array | Memory,
+        scores: Array | Memory,
+        weights: Array | None,
+        mask: Array | None,
+        ignored: float | None,
+        rows: int,
+        dtype: Dtype,
+    ) -> bool:
+        """Take the fields of `BinaryArrays` if one kernel call will do, and else change nothing.
 
-        Where one kernel call will do, a small batch is spared all else that `add` does.
+        That spares a small batch all else that `add` does. `rows` and `dtype` are the scores'.
         """
-        labels, scores, weights, mask, ignored = arguments
         with self.lock:
             held = self.contents
             if type(held) is LiveTally:
-                if held.added_in_place(labels, scores, weights, mask, ignored):
-                    return True
-            elif weights is None and (arrays := self.buffer.arrays or self._arrays_for(scores)):
-                sides, copies, filled = arrays
-                if scores.dtype == copies.dtype and kernels.sift_binary(
-                    labels, scores, None, mask, ignored, sides, copies, None, filled
-                ):
-                    return True
-            try:
-                self.add(BinaryArrays(*arguments))
-            except BadRowError:
+                if rows >= held.most_in_place or not (weights is None or held.weighted):
+                    return False
+                edges, counts = held.settings.edges, held.dense.flat
+                plan, table, squares, added = edges.plan, edges.table, held.squares, held.added
+                counted = kernels.count_binary(
+                    labels, scores, weights, mask, ignored, plan, table, counts, squares, added
+                )
+                return counted >= 0
+            if weights is not None or not (
+                arrays := self.buffer.arrays or self._arrays_for(rows, dtype)
+            ):
                 return False
+            sides, copies, filled = arrays
+            return dtype == copies.dtype and kernels.sift_binary(
+                labels, scores, None, mask, ignored, sides, copies, None, filled
+            )
+
+    def add_arrays(self, arguments: Arguments) -> bool:
+        """Take binary rows as they lie, or return False if they must come as a `Batch`."""
+        try:
+            self.add(BinaryArrays(*arguments))
+        except BadRowError:
+            return False
         return True
 
-    def _arrays_for(self, scores: Array) -> buffer.Arrays | None:
+    def _arrays_for(self, rows: int, dtype: Dtype) -> buffer.Arrays | None:
         """They are for small batches, once enough have come to be worth the memory."""
         tally = cast(Tally, self.contents)
-        small = 4 * len(scores) <= buffer.ROWS <= 32 * tally.rows and not tally.known_on_grid
-        if small and self._may_buffer(0):
-            return self.buffer.open_arrays(scores.dtype)
-        return None
+        small = rows <= _SMALL_BATCH and tally.rows >= _ROWS_BEFORE_BUFFER
+        wanted = small and not tally.known_on_grid and self._may_buffer(0)
+        return self.buffer.open_arrays(dtype) if wanted else None
 
     def _may_buffer(self, rows: int) -> bool:
         """Whether the state has room for a full buffer: a row once taken is never refused."""
@@ -198,7 +217,7 @@ class Holder(Generic[_State]):
 
     @property
     def _scores_per_chunk(self) -> int:
-        if not isinstance(self.contents, Tally | LiveTally):
+        if not isinstance(self.contents, (LiveTally, Tally)):
             return _SCORES_PER_CHUNK
         width = self.task.width if self.task.curves else 8
         return min(_SCORES_PER_CHUNK, _ROWS_PER_CHUNK * width)

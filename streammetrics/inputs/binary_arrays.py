@@ -11,11 +11,11 @@ from streammetrics import kernels
 from streammetrics.inputs.rows import Rows
 from streammetrics.inputs.settings import Settings
 from streammetrics.inputs.tasks import Task
-from streammetrics.runtime.aliases import Array
+from streammetrics.runtime.aliases import Array, Dtype
 
-_FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
+FLOATS = frozenset(map(np.dtype, (np.float32, np.float64)))
 _BYTES = frozenset(map(np.dtype, (np.bool_, np.uint8, np.int8)))
-_LABELS = _FLOATS | _BYTES | frozenset(map(np.dtype, (np.int32, np.int64)))
+LABELS = FLOATS | _BYTES | frozenset(map(np.dtype, (np.int32, np.int64)))
 _READY = 0x101  # NumPy's flags for C order and for alignment.
 # A little over what a tally lets wait, so that the first chunk settles the level.
 _FIRST_CHUNK = 84_000
@@ -73,12 +73,12 @@ class BinaryArrays(NamedTuple):
         return rows if filled[0] == shape[0] else rows.take(slice(filled[0]))
 
 
-def _is_ready(array: Array, dtypes: frozenset[np.dtype[np.generic]]) -> bool:
+def _is_ready(array: Array, dtypes: frozenset[Dtype]) -> bool:
     return type(array) is ndarray and array.dtype in dtypes and array.flags.num & _READY == _READY
 
 
 @lru_cache(maxsize=64)
-def _in_dtype(label: object, dtype: np.dtype[np.generic]) -> float | None:
+def _in_dtype(label: object, dtype: Dtype) -> float | None:
     """Return the label as such an array would hold it, or None if none can."""
     if isinstance(label, int | float) and abs(label) < 2**63:
         with np.errstate(all="ignore"):
@@ -98,7 +98,7 @@ def for_kernels(
             scores.squeeze().shape != labels.squeeze().shape
             or any(array.shape != labels.shape for array in extras)
             or not all(array.flags.c_contiguous for array in (labels, scores, *extras))
-            or not (weights is None or _is_ready(weights, _FLOATS))
+            or not (weights is None or _is_ready(weights, FLOATS))
             or not (mask is None or _is_ready(mask, _BYTES))
         ):
             return None
@@ -106,8 +106,8 @@ def for_kernels(
         weights, mask = (None if a is None else a.reshape(-1) for a in (weights, mask))
     if not (
         type(labels) is type(scores) is ndarray
-        and labels.dtype in _LABELS
-        and scores.dtype in _FLOATS
+        and labels.dtype in LABELS
+        and scores.dtype in FLOATS
         and labels.flags.num & scores.flags.num & _READY == _READY
         and len(labels) == len(scores)
         and task.pos_label is None

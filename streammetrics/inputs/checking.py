@@ -53,7 +53,8 @@ class Unchecked:
         self.size, self.weighted = batch.scores.size, batch.weights is not None
 
     def chunks(self, settings: Settings, scores_each: int) -> list[Chunk]:
-        task, batch, start, found = settings.task, self._batch, 0, list[Chunk]()
+        task, batch, start = settings.task, self._batch, 0
+        found: list[Chunk] = []
         if not task.curves:
             batch = dataclasses.replace(batch, scores=task.reduced(batch.scores))
         for block in batch.blocks(max(scores_each // batch.scores.shape[-1], 1)):

@@ -8,6 +8,7 @@ from streammetrics.runtime.aliases import Array
 
 _SCORES_PER_CHUNK = 1 << 20
 _LEAST_PLANE = 64
+_LEAST_ROWS = 8  # The kernel reads so many at once.
 
 
 def top_classes(scores: Array) -> Array:
@@ -22,7 +23,7 @@ def top_classes(scores: Array) -> Array:
                 _ranked(np.moveaxis(image, -1, 0)).reshape(width, -1), out.reshape(-1)
             )
     else:
-        step = max(_SCORES_PER_CHUNK // scores[0].size, 1)
+        step = max(max(_SCORES_PER_CHUNK, _LEAST_ROWS * width) // scores[0].size, 1)
         for start in range(0, len(scores), step):
             some, out = scores[start : start + step], tops[start : start + step]
             kernels.top_of_rows(_ranked(some).reshape(-1, width), out.reshape(-1))

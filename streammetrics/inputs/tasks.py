@@ -151,7 +151,8 @@ class Task:
         if self.columns is None:
             return _pair_elements(labels, scores)
         given, width = (labels, scores), self.width
-        self._check_axis(labels, scores)
+        if scores.ndim > 2:
+            self._check_axis(labels, scores)
         same_shape = labels.ndim == scores.ndim and labels.size == scores.size
         labels, scores = (
             self.axis_second(labels) if same_shape else labels,
@@ -181,14 +182,14 @@ class Task:
         return np.moveaxis(array, self.class_axis, 1)
 
     def _check_axis(self, labels: Array, scores: Array) -> None:
-        square = scores.ndim > 2 and scores.shape[1] == scores.shape[-1] == self.width
+        square = scores.shape[1] == scores.shape[-1] == self.width
         fits = labels.size == scores.size or squeezed(labels.shape) == squeezed(scores.shape[:-1])
         if self.class_axis is None and square and fits and "axis" not in self.settled:
             raise ValueError(
                 f"y_score has shape {scores.shape}, so its {self.noun} could be on axis 1 or on "
                 "the last. Say which with class_axis=1 or class_axis=-1"
             )
-        if scores.ndim > 2 and scores.shape[1] == self.width != scores.shape[-1]:
+        if scores.shape[1] == self.width != scores.shape[-1]:
             self.settled.add("axis")
 
     def _expected_shape(self, labels: Array, scores: Array) -> str:
@@ -218,6 +219,11 @@ class Task:
         if self.pos_label is None:
             return LabelRule({0: 0, 1: 1}, UNKNOWN, self.ignore_label)
         return LabelRule({self.pos_label: 1}, 0, self.ignore_label)
+
+    @cached
+    def zeros_and_ones(self) -> bool:
+        """Whether those are the only labels."""
+        return self.pos_label is None and self.ignore_label is None
 
     @cached
     def plain_labels(self) -> dict[Hashable, int]:

@@ -13,6 +13,9 @@ Array = NDArray[Any]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Dtype = np.dtype[np.generic]
+# The address, length and dtype of flat memory that is not NumPy's.
+Memory = tuple[int, int, Dtype]
 # An object of a shard's header or of a command's output, whose values its reader checks.
 Json = dict[str, Any]
 PathLike = str | os.PathLike[str]

@@ -8,11 +8,11 @@ import numpy as np
 
 from streammetrics.inputs.arrays import factorize
 from streammetrics.inputs.rows import PART_OVERHEAD, Rows, joined
-from streammetrics.runtime.aliases import Array, Ints
+from streammetrics.runtime.aliases import Array, Dtype, Ints
 from streammetrics.runtime.signals import Step
 from streammetrics.stores.segmented import Segmented
 
-ROWS = 1 << 14  # In the arrays.
+ROWS = 1 << 16  # In the arrays.
 FIELDS = 4  # Of a scalar row: side, score, time and key.
 MOST_SCALARS = 2048 * FIELDS
 
@@ -41,7 +41,7 @@ class Buffer:
     def __bool__(self) -> bool:
         return bool(self.scalars or self.batches or self.arrays)
 
-    def open_arrays(self, dtype: np.dtype[np.floating]) -> Arrays:
+    def open_arrays(self, dtype: Dtype) -> Arrays:
         sides, scores = np.empty((ROWS, 1), bool), np.empty((ROWS, 1), dtype)
         fresh = Arrays(sides, scores, np.zeros(2, np.int64))
         arrays = self.arrays = self.arrays or fresh

@@ -8,7 +8,6 @@ from typing import cast
 
 import numpy as np
 
-from streammetrics import kernels
 from streammetrics.inputs.binary_arrays import BinaryArrays
 from streammetrics.inputs.checking import Chunk
 from streammetrics.inputs.rows import Rows
@@ -36,10 +35,10 @@ class LiveTally:
     __slots__ = (
         "added",
         "dense",
+        "most_in_place",
         "most_rows",
         "outcomes",
         "rest",
-        "roomy",
         "settings",
         "squares",
         "top",
@@ -57,7 +56,8 @@ class LiveTally:
         if 0 < (possible := self.settings.task.outcomes) <= _MOST_OUTCOMES:
             self.outcomes = np.zeros((2, possible), self.dense.flat.dtype)
         self.added = np.zeros(2, np.int64)
-        self.roomy = tally.rows < MAX_ROWS // 2  # No run of updates can fill the other half.
+        roomy = tally.rows < MAX_ROWS // 2  # No run of updates can fill the other half.
+        self.most_in_place = roomy * max(_ROWS_IN_PLACE, 4 * len(self.dense.flat))
         self.most_rows = tally.rows + ROOM if self.dense.flat.itemsize < 8 else MAX_ROWS
 
     def _top_taken_from(self, rest: Tally) -> "LiveTally | None":
@@ -89,25 +89,6 @@ class LiveTally:
         """Whether the counts can stay as they are typed."""
         fits = self.rest.rows + rows <= self.most_rows
         return fits and (self.weighted or not weighted) and not self.added[1]
-
-    def added_in_place(
-        self,
-        labels: Array,
-        scores: Array,
-        weights: Array | None,
-        mask: Array | None,
-        ignored: float | None,
-    ) -> bool:
-        """Check and add the fields of `BinaryArrays` in one kernel call, or else change nothing."""
-        counts, edges, squares = self.dense.flat, self.settings.edges, self.squares
-        small = len(scores) < _ROWS_IN_PLACE or len(scores) < 4 * len(counts)
-        if not (small and self.roomy and (weights is None or self.weighted)):
-            return False
-        plan, table, added = edges.plan, edges.table, self.added
-        rows = kernels.count_binary(
-            labels, scores, weights, mask, ignored, plan, table, counts, squares, added
-        )
-        return rows >= 0
 
     def adding(self, rows: Rows) -> list[Step]:
         """Return the steps that add rows which it `takes`. Only the first can fail."""

@@ -4,7 +4,12 @@ import numba
 from numpy import float64, int64, uint32, uint64
 
 from streammetrics.binning.edges import AS_SLOTS, BY_BITS
-from streammetrics.kernels.compiled.intrinsics import STACK_CELLS, aligned_stack_cells, prefetch
+from streammetrics.kernels.compiled.intrinsics import (
+    STACK_CELLS,
+    aligned_stack_cells,
+    as_array,
+    prefetch,
+)
 from streammetrics.kernels.compiled.locate import (
     BLOCK,
     FEW_CUTS,
@@ -16,7 +21,7 @@ from streammetrics.kernels.compiled.locate import (
     slot_table,
 )
 from streammetrics.kernels.compiled.policy import inline, kernel, reordered
-from streammetrics.runtime.aliases import Array, Bools, Floats, Ints
+from streammetrics.runtime.aliases import Array, Bools, Floats, Ints, Memory
 from streammetrics.runtime.limits import MAX_WEIGHT
 
 _AHEAD = 1024
@@ -90,8 +95,8 @@ def _count_block(
 
 @kernel
 def count_binary(
-    labels: Array,
-    scores: Array,
+    y_true: Array | Memory,
+    y_score: Array | Memory,
     weights: Array | None,
     mask: Array | None,
     ignored: float | None,
@@ -107,6 +112,7 @@ def count_binary(
     The number is added to `added[0]` as well, a bad batch changes nothing, and every batch is
     refused once `added[1]` is set. If `added` is empty, a bad batch spoils `counts`.
     """
+    labels, scores = as_array(y_true), as_array(y_score)
     bad, left_out, of_negatives, of_positives = False, 0, 0.0, 0.0
     if len(added):
         for i in range(len(scores)):
@@ -115,9 +121,7 @@ def count_binary(
             return -1
     n_bins, rows = uint32(plan[1]), (labels, weights, mask, ignored)
     cells = numba.carray(aligned_stack_cells(), STACK_CELLS)
-    indices = numba.carray(
-        aligned_stack_cells(), STACK_CELLS
-    )  # Sharing `cells` would let it alias.
+    indices = numba.carray(aligned_stack_cells(), STACK_CELLS)  # Within `cells`, it could alias.
     as_slots, by_slots = plan[0] == AS_SLOTS, has_slots(scores, plan)
     automatic = as_slots or (plan[0] == BY_BITS and len(table) <= FEW_CUTS)
     blocks = len(scores) // BLOCK if automatic else 0
@@ -187,8 +191,8 @@ def count_binary(
 
 @kernel
 def sift_binary(
-    labels: Array,
-    scores: Array,
+    y_true: Array | Memory,
+    y_score: Array | Memory,
     weights: Array | None,
     mask: Array | None,
     ignored: float | None,
@@ -201,6 +205,7 @@ def sift_binary(
 
     If a row is bad, there may be no room, or `filled[1]` is set, add none and return False.
     """
+    labels, scores = as_array(y_true), as_array(y_score)
     if filled[1] or filled[0] + len(scores) > len(out_scores):
         return False
     bad, kept_rows, first = False, 0, filled[0]
