@@ -98,7 +98,9 @@ def _of_one_form(records: list[Record], settings: Settings, layout: Layout) -> T
     check_rows(max(tally.rows, tally.skipped))
     tally.rescaled = bool(form.flags & RESCALED)
     entries = np.frombuffer(b"".join([record.cells for record in records]), form.cells)
-    keys, counts = entries["key"].astype(np.int64), tuple(wide(entries[s]) for s in SIDES)
+    small = np.can_cast(form.cells[SIDES[0]], np.int32)
+    counts = tuple(entries[s].astype(np.int32) if small else wide(entries[s]) for s in SIDES)
+    keys = entries["key"].astype(np.int64)
     columns = entries["column"].astype(np.int64) if width > 1 else None
     if len(records) == 1 and form.level < GRID:  # Then they are in order.
         starts = [0, len(keys)] if columns is None else columns.searchsorted(np.arange(width + 1))

@@ -170,11 +170,16 @@ def from_arrays(*sides: Array) -> Cells:
     return Cells(starts, keys, narrowed(tuple(side[occupied] for side in sides)))
 
 
+def suits_arrays(width: int, key_range: int | None, entries: int) -> bool:
+    """Whether so many entries are added up faster in arrays of all keys than by a sort."""
+    return key_range is not None and 0 < width * key_range <= 8 * entries
+
+
 def gathered(
     width: int, columns: Ints | None, keys: Ints, counts: Counts, key_range: int | None = None
 ) -> Cells:
     """Add up entries in any order. With one column, `columns` may be None."""
-    if key_range and width * key_range <= 8 * len(keys):  # Then arrays beat a sort.
+    if suits_arrays(width, key_range, len(keys)):
         low = int(keys.min())
         span = int(keys.max()) + 1 - low
         places = keys - low if columns is None else columns * span + (keys - low)
@@ -202,12 +207,15 @@ def gathered_rows(
 
 def summed(parts: Sequence[Cells], key_range: int | None = None) -> Cells:
     filled = [part for part in parts if len(part)] or parts[:1]
-    if len(filled) <= 2:
-        return sum(filled[1:], filled[0])
-    width = filled[0].width
-    columns = np.concatenate([part.columns() for part in filled]) if width > 1 else None
-    counts = tuple(map(np.concatenate, zip(*(part.counts for part in filled), strict=True)))
-    return gathered(width, columns, np.concatenate([p.keys for p in filled]), counts, key_range)
+    return sum(filled[1:], filled[0]) if len(filled) <= 2 else pooled(filled, key_range)
+
+
+def pooled(parts: Sequence[Cells], key_range: int | None) -> Cells:
+    """As `summed`, but a part's keys may repeat."""
+    width = parts[0].width
+    columns = np.concatenate([part.columns() for part in parts]) if width > 1 else None
+    counts = tuple(map(np.concatenate, zip(*(part.counts for part in parts), strict=True)))
+    return gathered(width, columns, np.concatenate([p.keys for p in parts]), counts, key_range)
 
 
 def aligned(a: Cells, b: Cells) -> tuple[Cells, Cells]:

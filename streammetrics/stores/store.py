@@ -1,13 +1,14 @@
 """The scores of one stream, at the finest level that fits."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from streammetrics.binning.levels import GRID, Layout
 from streammetrics.runtime.aliases import Array, Ints
-from streammetrics.stores.cells import Cells, no_cells, summed, wide
+from streammetrics.stores.cells import Cells, no_cells, pooled, suits_arrays, summed, wide
 
 _CELLS_PER_GROUP = 1 << 18
 
@@ -113,9 +114,17 @@ def total_of(layout: Layout, stores: Sequence[Store]) -> Store:
     for last, store in enumerate(filled, 1):
         held += store.size
         if held > max(_CELLS_PER_GROUP, total.size) or last == len(filled):
-            group = [total, *filled[first:last]]
-            level = max(member.level for member in group)
-            key_range = layout.edges.bins if level == GRID else None
-            cells = summed([member.at(level) for member in group], key_range)
-            total, first, held = Store.fitted(layout, level, cells), last, 0
+            total, first, held = _sum_of(layout, [total, *filled[first:last]]), last, 0
     return total
+
+
+def _sum_of(layout: Layout, stores: list[Store]) -> Store:
+    level = max(store.level for store in stores)
+    bins = layout.edges.bins if level == GRID else None
+    finer = [store for store in stores if store.level < level]
+    if not suits_arrays(layout.width, bins, sum(store.size for store in finer)):
+        return Store.fitted(layout, level, summed([store.at(level) for store in stores], bins))
+    # Then cells that share a bin need not be added up first.
+    parts = [store.cells for store in stores if store.level == level]
+    parts += [replace(s.cells, keys=s.layout.keys(s.cells.keys, level)) for s in finer]
+    return Store.fitted(layout, level, pooled(parts, bins))
