@@ -3,6 +3,7 @@
 import io
 import sys
 
+from streammetrics.cli.process import lean_process
 from streammetrics.inputs.names import printable
 from streammetrics.runtime.extras import needs_extra
 
@@ -13,7 +14,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not fail a console that lacks it.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with needs_extra("cli"):
+        with lean_process(), needs_extra("cli"):
             from streammetrics.cli.commands import app
 
             app(prog_name="streammetrics")

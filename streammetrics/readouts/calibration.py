@@ -64,7 +64,7 @@ class Forecasts:
         if self._from_logits:
             return np.logaddexp(0, -self._scores if positive else self._scores)
         clipped = np.clip(self._scores, _EPSILON, 1 - _EPSILON)  # As scikit-learn does.
-        return -np.log(clipped) if positive else -np.log1p(-clipped)
+        return -np.log(clipped if positive else 1 - clipped)
 
     @cached
     def mean_loss(self) -> Amount:
@@ -99,8 +99,8 @@ def midpoints(histogram: Histogram) -> Floats:
 
 
 def holds_probabilities(histogram: Histogram) -> bool:
-    lowest, highest = histogram.upper.min(initial=0), histogram.lower.max(initial=0)
-    return bool(lowest > -_OVERSHOOT and highest <= 1 + _OVERSHOOT)
+    lowest, highest = histogram.upper[..., :1], histogram.lower[..., -1:]
+    return bool((lowest > -_OVERSHOOT).all() and (highest <= 1 + _OVERSHOOT).all())
 
 
 def check_probabilities(histogram: Histogram, from_logits: bool) -> None:
@@ -236,16 +236,21 @@ def error_margins(
 
 
 def calibration_ratio(f: Forecasts) -> Amount:
-    predicted = f.by_piece(lambda p: ((p.negatives + p.positives) * p.probability).sum(axis=-1))
+    predicted = f.by_piece(lambda p: _dot(p.negatives + p.positives, p.probability))
     return ratio(sum(predicted), f.sides[1])
+
+
+def _dot(rows: Floats, values: Floats) -> Amount:
+    """Along the last axis. An infinite value, as a logit's loss, counts only where it has rows."""
+    if np.isinf(values.max(initial=0)):
+        values = np.where(rows > 0, values, 0)
+    return np.einsum("...i,...i", rows, values)
 
 
 def _mean(f: Forecasts, loss: Callable[[Forecasts, bool], Floats]) -> Amount:
     @np.errstate(over="ignore")
     def total(piece: Forecasts) -> Amount:
-        # An infinite logit has an infinite loss, which counts only if that outcome occurs.
-        sides = (piece.negatives, loss(piece, False)), (piece.positives, loss(piece, True))
-        return sum((rows * np.where(rows > 0, each, 0)).sum(axis=-1) for rows, each in sides)
+        return _dot(piece.negatives, loss(piece, False)) + _dot(piece.positives, loss(piece, True))
 
     return ratio(sum(f.by_piece(total)), sum(f.sides))
 

@@ -158,7 +158,7 @@ _AVERAGE_PRECISION = Readout(
     limits=SHARE,
     bounds=lambda r: r.ranked("average_precision")[1:],
     unseen=0.25,  # One negative above all others lowers the precision of every positive.
-    most_steps=1024,
+    most_steps=512,
 )
 _GINI = Readout(
     "gini",

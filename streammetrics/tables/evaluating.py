@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, cast
 
+import numpy as np
 import pyarrow as pa
 
 from streammetrics.accumulators.holder import Origins
@@ -72,6 +73,8 @@ class Evaluator:
         self._rows = self.unreadable = 0
         self.where = ""  # How a message starts that is about the table being read.
         self._first_fault: str | None = None
+        # Once glibc has freed an array this large, it keeps the memory of one block for the next.
+        np.empty(1 << 24, np.uint8)
 
     def count(self, tables: Sequence[Table]) -> None:
         for _, fields in self.read(tables, self.plan.everything):

@@ -7,7 +7,7 @@ from streammetrics.binning.grid import KEY_BIAS
 from streammetrics.binning.ordinals import count_at_or_below
 from streammetrics.runtime.aliases import Array
 
-_PIECE = 1 << 15  # Its temporary arrays stay in the cache.
+_PIECE = 1 << 16  # Its temporary arrays stay in the cache.
 
 
 def count_binary(*_: object) -> int:

@@ -63,7 +63,8 @@ class BinaryLabels:
 
     def __call__(self, column: pa.Array) -> Parsed:
         if not self._positive and is_number(column) and not column.null_count:
-            values = np.asarray(column)
+            # Arrow unpacks booleans slowly, and NumPy compares them with numbers slowly.
+            values = np.asarray(column.cast(pa.int8()) if column.type == pa.bool_() else column)
             positive = values == 1
             if not self._ignored & {"0", "1"} and np.array_equal(positive, values != 0):
                 return Parsed(positive.view(np.int8))
