@@ -14,18 +14,19 @@ _MANY = 1000
 INFINITY = 0x7FF << 52
 
 
-def _negate_if_signed(bits: Ints) -> Ints:
+def _negate_if_signed(bits: Ints, copy: bool) -> Ints:
     if bits.size > _MANY and bits.min() >= 0:
-        return bits.copy()
+        return bits.copy() if copy else bits
     return np.where(bits < 0, np.subtract(_SIGN, bits), bits)
 
 
 def to_ordinals(scores: ArrayLike) -> Ints:
-    return _negate_if_signed(np.asarray(scores, np.float64).view(np.int64))
+    return _negate_if_signed(np.asarray(scores, np.float64).view(np.int64), copy=True)
 
 
-def to_scores(ordinals: Ints) -> Floats:
-    return _negate_if_signed(ordinals).view(np.float64)
+def to_scores(ordinals: Ints, copy: bool = True) -> Floats:
+    """Without `copy`, the result may be a view."""
+    return _negate_if_signed(ordinals, copy).view(np.float64)
 
 
 def count_at_or_below(edges: Floats, scores: ArrayLike) -> Ints:

@@ -54,8 +54,9 @@ class BinaryArrays(NamedTuple):
         """A kernel needs no scratch memory, so these are larger than `scores_each`."""
         if settings.exact or self.length <= max(scores_each, _ROWS_PER_CHUNK):
             return [self]  # One sort is faster than many and their merges.
-        count = -(-(self.length - _FIRST_CHUNK) // _ROWS_PER_CHUNK)
-        starts = [0, *np.linspace(_FIRST_CHUNK, self.length, count + 1, dtype=int).tolist()]
+        rest = self.length - _FIRST_CHUNK
+        count = -(-rest // _ROWS_PER_CHUNK)
+        starts = [0, *(_FIRST_CHUNK + rest * done // count for done in range(count + 1))]
         return [
             BinaryArrays._make(
                 [*(a if a is None else a[start:stop] for a in self[:4]), self.ignored]

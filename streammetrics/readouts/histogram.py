@@ -13,7 +13,7 @@ from streammetrics.stores.cells import wide
 from streammetrics.stores.store import Store
 
 # Sums over millions of exact scores go piece by piece, which needs no further array that long.
-CELLS_PER_PIECE = 1 << 16
+CELLS_PER_PIECE = 1 << 17
 
 
 class Histogram(NamedTuple):
@@ -38,9 +38,9 @@ def histograms(store: Store, declared: tuple[float, ...], sign: int = 1) -> list
     ends = layout.ends(cells.keys, level) if level else lowest
     if sign < 0:
         lowest, ends = -_last(ends) if level else -ends, -lowest
-    lower = to_scores(lowest)
-    shared = ends is lowest and not declared  # Else names in `lower` may change below.
-    arrays = *map(wide, cells.counts), lower, lower if shared else to_scores(ends)
+    lower = to_scores(lowest, copy=bool(declared))  # Then names in it may change below.
+    upper = lower if ends is lowest and not declared else to_scores(ends, copy=False)
+    arrays = *map(wide, cells.counts), lower, upper
     found = [
         Histogram._make([*(array[start:stop][::sign] for array in arrays), not level, sign])
         for start, stop in pairwise(cells.starts.tolist())
