@@ -26,7 +26,7 @@ _State = TypeVar("_State", bound=State)
 
 # Large, since each chunk costs some time per segment and step, or per column.
 _SCORES_PER_CHUNK = 1 << 20
-_ROWS_PER_CHUNK = 1 << 15
+_ROWS_PER_CHUNK = 1 << 16
 # Going to an array and back costs as much as this many small batches.
 _BATCHES_BEFORE_LIVE = 8
 _SMALL_BATCH, _ROWS_BEFORE_BUFFER = 4096, 256

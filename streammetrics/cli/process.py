@@ -1,4 +1,4 @@
-"""What a command may do to its process, and the library may not: it saves a fifth of a second."""
+"""What a command may do to its process, and the library may not, to start and end sooner."""
 
 import atexit
 import gc
@@ -15,10 +15,14 @@ class _NoPandas:
 
 @contextmanager
 def lean_process() -> Iterator[None]:
-    """PyArrow imports pandas wherever it is installed, and an exit collects all garbage first."""
+    """PyArrow imports pandas wherever it is installed, and both imports and an exit would look
+    through every object for garbage."""
+    usual = gc.get_threshold()
+    gc.set_threshold(50_000)
     sys.meta_path.insert(0, finder := _NoPandas())
     atexit.register(gc.freeze)
     try:
         yield
     finally:
         sys.meta_path.remove(finder)
+        gc.set_threshold(*usual)

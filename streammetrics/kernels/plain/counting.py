@@ -34,13 +34,14 @@ count_paged = count_known
 @np.errstate(invalid="ignore")
 def _grid_bins(scores: Array, constants: Array) -> Array:
     """As `grid_bin`."""
-    shifts, limits, ceiling, floors, origins = np.split(constants, [3, 7, 8, 15])
-    region = (scores >= 0.25).view(np.int8) + (scores >= 0.75) + (scores >= 2)
+    shifts, limits, ceiling = constants[:3], constants[3:7], constants[7]
+    floors, origins = constants[8:15], constants[15:]
+    region = sum((scores >= start).view(np.int8) for start in (0.25, 0.75, 2))
     offsets = np.subtract(scores, (region * (region < 3)) * np.float32(0.5), dtype=np.float64)
     mirrored = offsets < 0
     bits = np.abs(offsets, out=offsets).view(np.int64)
     bits -= mirrored
-    keys = np.minimum((bits >> 32).astype(np.int32) - KEY_BIAS, ceiling[0])
+    keys = np.minimum((bits >> 32).astype(np.int32) - KEY_BIAS, ceiling)
     steps = keys >> shifts[0]
     for tier in (1, 2):
         within = keys.clip(limits[2 * tier - 2], limits[2 * tier - 1])
@@ -53,7 +54,7 @@ def _grid_bins(scores: Array, constants: Array) -> Array:
 
 
 def score_cells(labels: Array, scores: Array, plan: Array, table: Array, out: Array) -> None:
-    flat, cells, edges, cuts = scores.reshape(-1), out.reshape(-1), *np.split(table, plan[2:3])
+    flat, cells, edges, cuts = scores.reshape(-1), out.reshape(-1), table[: plan[2]], table[plan[2] :]
     for first in range(0, len(flat), _PIECE):
         some = flat[first : first + _PIECE]
         if plan[0] == BY_BITS:
@@ -78,5 +79,6 @@ def additions(counts: Array, cells: Array, weights: Array | None) -> tuple[Array
 
 
 def add_cells(counts: Array, cells: Array, weights: Array | None) -> bool:
-    np.add.at(*additions(counts, cells, weights))
+    if len(cells):
+        np.add.at(*additions(counts, cells, weights))
     return False
