@@ -1,5 +1,9 @@
 """Importing the library, or finishing with it, leaves the process as it was."""
 
+import json
+
+import pandas as pd
+
 from tests.support import python
 
 SNAPSHOT = """
@@ -60,3 +64,19 @@ with sm.Snapshots(m, sys.argv[1]):
         getattr(thread, "cancel", int)()
 """
     assert python(SNAPSHOT + program, tmp_path).split() == ["-15"]
+
+
+def test_a_command_needs_no_pandas_for_its_types(tmp_path):
+    waits = pd.to_timedelta([0, 0, 5, 5, 86_400 * 10**9, 86_400 * 10**9], "ns")
+    rows = pd.DataFrame({"y": [0, 1] * 3, "p": [0.1, 0.9] * 3, "wait": waits})
+    rows.assign(at=pd.Timestamp("2024-03-01") + waits).to_parquet(tmp_path / "rows")
+    program = """
+        import atexit, sys
+        from streammetrics.cli import main
+        atexit.register(lambda: print("pandas" in sys.modules))
+        main()
+    """
+    options = "--label=y", "--score=p", "--by=wait", "--time=at", "--every=1d", "--json"
+    found, imported = python(program, "eval", tmp_path / "rows", *options).rsplit(maxsplit=1)
+    names = {segment["name"] for segment in json.loads(found)["segments"]}
+    assert (names, imported) == ({"0:00:00", "0:00:00 and 5 ns", "1 day, 0:00:00"}, "False")

@@ -110,3 +110,16 @@ def test_a_subclass_keeps_its_attributes():
     assert [(type(twin), twin.name, twin) for twin in twins] == [(Named, "fraud", m)] * 7
     assert copy.deepcopy(m).notes is not m.notes
     assert type(sm.from_bytes(m.to_bytes())) is sm.BinaryMetrics
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("kind", ["binary", "multiclass", "multilabel"])
+def test_many_exact_scores_join_a_binned_total(kind, weighted):
+    y, s = draw(kind, rows=100_000)
+    weights = np.arange(len(y)) % 3 + 1 if weighted else None
+    binned, exact = (
+        filled(blank(kind), y[part], s[part], sample_weight=weights[part] if weighted else None)
+        for part in (slice(90_000), slice(90_000, None))
+    )
+    assert (binned.is_exact, exact.is_exact) == (False, True)
+    assert binned + exact == exact + binned == filled(blank(kind), y, s, sample_weight=weights)

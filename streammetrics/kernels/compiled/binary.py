@@ -7,8 +7,8 @@ from streammetrics.binning.edges import AS_SLOTS, BY_BITS
 from streammetrics.kernels.compiled.intrinsics import (
     STACK_CELLS,
     aligned_stack_cells,
-    as_array,
     prefetch,
+    viewed,
 )
 from streammetrics.kernels.compiled.locate import (
     BLOCK,
@@ -112,7 +112,7 @@ def count_binary(
     The number is added to `added[0]` as well, a bad batch changes nothing, and every batch is
     refused once `added[1]` is set. If `added` is empty, a bad batch spoils `counts`.
     """
-    labels, scores = as_array(y_true), as_array(y_score)
+    labels, scores = viewed(y_true), viewed(y_score)
     bad, left_out, of_negatives, of_positives = False, 0, 0.0, 0.0
     if len(added):
         for i in range(len(scores)):
@@ -205,7 +205,7 @@ def sift_binary(
 
     If a row is bad, there may be no room, or `filled[1]` is set, add none and return False.
     """
-    labels, scores = as_array(y_true), as_array(y_score)
+    labels, scores = viewed(y_true), viewed(y_score)
     if filled[1] or filled[0] + len(scores) > len(out_scores):
         return False
     bad, kept_rows, first = False, 0, filled[0]

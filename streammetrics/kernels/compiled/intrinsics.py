@@ -77,7 +77,7 @@ def _borrowed(typing_context: object, array: types.Type) -> Definition:
     return array(array), build
 
 
-def _as_array(typing_context: object, given: types.Type) -> Definition:
+def _viewed(typing_context: object, given: types.Type) -> Definition:
     """An array as it is, or a view of `Memory`."""
     if isinstance(given, types.Array):
         return _borrowed(typing_context, given)
@@ -96,7 +96,7 @@ def _as_array(typing_context: object, given: types.Type) -> Definition:
     return types.Array(given[2].dtype, 1, "C")(given), build
 
 
-as_array: Callable[[Array | Memory], Array] = intrinsic(_as_array)
+viewed: Callable[[Array | Memory], Array] = intrinsic(_viewed)
 borrowed: Callable[[Array], Array] = intrinsic(_borrowed)
 stack_cells = _on_stack(4)
 # For a loop that keeps to the first 64, and loses a third if they cross a page.

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from typing import NamedTuple
 from uuid import UUID
 
@@ -15,6 +16,7 @@ from streammetrics.runtime.aliases import Array, Bools
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
 
 _SMALL_RANGE = 1 << 16
+_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 1000, "ns": 1}
 _BINARY_TYPES = pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary
 
 
@@ -48,10 +50,17 @@ def as_text(column: pa.Array) -> pa.Array:
         digits = column.cast(pa.int64(), safe=False).cast(pa.string())
         column = compute.if_else(whole, digits, column.cast(pa.string()))
     elif pa.types.is_duration(column.type):
-        column = pa.array([v if v is None else str(v) for v in column.to_pylist()], pa.string())
+        counts, unit = column.cast(pa.int64()).to_pylist(), _NANOSECONDS[column.type.unit]
+        column = pa.array([n if n is None else _duration(n * unit) for n in counts], pa.string())
     elif any(kind(column.type) for kind in _BINARY_TYPES):
         column = pa.array([value and _readable(value) for value in column.to_pylist()], pa.string())
     return compute.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
+
+
+def _duration(nanoseconds: int) -> str:
+    """Arrow's own objects depend on the unit, and on whether pandas is installed."""
+    microseconds, rest = divmod(nanoseconds, 1000)
+    return str(timedelta(microseconds=microseconds)) + f" and {rest} ns" * bool(rest)
 
 
 def _readable(value: bytes) -> str:
