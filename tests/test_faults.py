@@ -119,7 +119,7 @@ EVERY_KERNEL = """
 
 
 def test_numba_with_its_compiler_turned_off(tmp_path):
-    environment = {"NUMBA_DISABLE_JIT": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    environment = {"NUMBA_DISABLE_JIT": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
     assert python(EVERY_KERNEL, timeout=300, **environment) == python(EVERY_KERNEL, timeout=300)
 
 

@@ -138,3 +138,10 @@ def test_risk_against_coverage():
     np.testing.assert_allclose([x, risk], [rows / 500, wrong.cumsum() / rows], atol=1e-12)
     with pytest.raises(TypeError, match="expected MulticlassMetrics"):
         report.plot_risk_coverage(binary(*draw()))
+
+
+def test_distances_from_near_zero_to_over_one_get_no_probability_axis():
+    y, s = draw()
+    ax = drawn(report.plot_scores, binary(y, np.where(y, s / 100, 30 * s), lower_is_better=True))
+    assert ax.get_xscale() == "linear"
+    assert ax.get_xlim()[1] > 10

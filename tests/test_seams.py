@@ -86,8 +86,11 @@ reveal_type(sm.Segments(sm.Window(sm.BinaryMetrics()))["a"].view().roc_auc())
 sm.BinaryMetrics().update(torch.ones(2), numpy.ones(2), sample_weight=[1, 2], mask=pandas.Series())
 sm.BinaryMetrics().update([1], {"not": "scores"})
 """
-    code = "import sys, mypy.api; print(mypy.api.run(['-c', sys.argv[1], '--config-file='])[0])"
-    lines = [line for line in python(code, program, timeout=600).splitlines() if "<string>" in line]
+    (tmp_path / "program.py").write_text(program)
+    # With the project's settings, it finds the cache that `make lint` has left.
+    code = "import sys, mypy.api; print(mypy.api.run(sys.argv[1:])[0])"
+    lines = python(code, tmp_path / "program.py", timeout=600).splitlines()
+    lines = [line for line in lines if "program.py:" in line]
     assert [line.split(":")[1] for line in lines if "arg-type" in line] == ["6"]
     assert sum("float" in line for line in lines if "Revealed" in line) == 2
 

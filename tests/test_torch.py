@@ -263,6 +263,41 @@ def test_under_torch_compile(call):
     assert (metric.local.count, metric.compute().item()) == (500, WHOLE.roc_auc())
 
 
+@pytest.mark.parametrize(
+    ("template", "keywords"),
+    [
+        (sm.BinaryMetrics(), {}),
+        (sm.MulticlassMetrics(3, from_logits=True), {}),
+        (sm.Segments(sm.Window(sm.BinaryMetrics())), {"key": "a", "time": 1e9}),
+    ],
+)
+def test_an_accumulator_stays_out_of_a_compiled_graph(template, keywords):
+    compiled, eager, graphs = template.empty(), template.empty(), []
+    torch.compiler.reset()
+
+    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph)
+    def step(y, logits):
+        compiled.update(y, 2 * logits, **keywords)
+
+    for rows in torch.arange(500).split(50):
+        logits = S[rows, None] * torch.arange(3) if hasattr(template, "classes") else S[rows]
+        step(Y[rows], logits)
+        eager.update(Y[rows], 2 * logits, **keywords)
+    assert (compiled.to_bytes(), len(graphs)) == (eager.to_bytes(), 1)
+
+
+def test_arrays_that_a_compiled_function_made_can_wait_in_the_buffer():
+    metrics = binary(Y, S)
+    torch.compile(lambda y, s: metrics.update(y, s), backend="eager")(Y.numpy(), S.numpy())
+    assert metrics == WHOLE + WHOLE
+
+
+def test_under_torch_jit_trace():
+    metrics = binary(Y, S)
+    torch.jit.trace(lambda y, s: metrics.update(y, s) or 2 * s, (Y, S), check_trace=False)
+    assert metrics == WHOLE + WHOLE
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("scale", "counts_on_device"), [(1e-3, False), (100, True)])
 def test_a_device_counts_only_once_the_host_is_on_the_grid(device, scale, counts_on_device):

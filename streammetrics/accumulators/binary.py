@@ -22,7 +22,7 @@ from streammetrics.accumulators.base import (
     tally_of,
 )
 from streammetrics.accumulators.grouped import tally_from_counts
-from streammetrics.accumulators.mergeable import add_batch, holder_of, like, lined_up, settings_of
+from streammetrics.accumulators.mergeable import add_batch, holder_of, like, settings_of
 from streammetrics.accumulators.resampling import bootstrapped
 from streammetrics.binning.bins import Bins
 from streammetrics.inputs import ambiguity
@@ -32,7 +32,7 @@ from streammetrics.inputs.binary_arrays import for_kernels
 from streammetrics.inputs.keywords import checked_keywords
 from streammetrics.inputs.settings import OnInvalid, configure
 from streammetrics.inputs.tasks import Binary
-from streammetrics.inputs.tensors import by_address
+from streammetrics.inputs.tensors import by_address, is_traced, untraced
 from streammetrics.inputs.thresholds import Thresholds
 from streammetrics.readouts import calibration, catalog, curves, intervals, operating
 from streammetrics.readouts.calibrator import Calibrator, fitted
@@ -141,10 +141,16 @@ class BinaryMetrics(Metrics, stored_as="binary"):
         3
         """
         holder = holder_of(self)
-        if sample_weight is None and mask is None and type(y_score) is not ndarray:
-            if isinstance(y_score, float) and holder.add_scalars(y_true, y_score):
+        if type(y_score) is not ndarray:
+            bare = sample_weight is None and mask is None
+            if bare and isinstance(y_score, float) and holder.add_scalars(y_true, y_score):
                 return
-            tensors = holder.task.zeros_and_ones and by_address(y_true, y_score)
+            if is_traced(y_score):
+                untraced(BinaryMetrics.update)(
+                    self, y_true, y_score, sample_weight=sample_weight, mask=mask
+                )
+                return
+            tensors = bare and holder.task.zeros_and_ones and by_address(y_true, y_score)
             if tensors and holder.add_in_one_call(*tensors):
                 return
         labels = y_true if type(y_true) is ndarray else as_array(y_true, "y_true")
@@ -171,7 +177,7 @@ class BinaryMetrics(Metrics, stored_as="binary"):
                 or holder.add_arrays(arguments)
             )
         ):
-            add_batch(self, lined_up(self, labels, scores, weights, mask))
+            add_batch(self, labels, scores, weights, mask)
 
     def _along(self, curve: Callable[[Histogram], _Result], judged_by: str | None) -> _Result:
         """Apply a function to the cells. `judged_by` is the read-out whose warning applies."""

@@ -17,14 +17,17 @@ from streammetrics.accumulators.stored import (
     load,  # noqa: F401 (pickles of format 1 look for it here)
 )
 from streammetrics.binning.bins import Bins
+from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.inputs.batch import Batch, line_up
 from streammetrics.inputs.checking import Unchecked
 from streammetrics.inputs.names import brief
 from streammetrics.inputs.settings import Settings, mismatch
+from streammetrics.inputs.tensors import is_traced, untraced
 from streammetrics.runtime.aliases import Json, Labels, Numbers, Times
 from streammetrics.runtime.warn import warn_caller
 from streammetrics.shards import decoder, encoder
 from streammetrics.shards.container import Arrays
+from streammetrics.stores.segmented import Segmented
 from streammetrics.stores.state import State
 from streammetrics.stores.tally import Tally
 
@@ -277,8 +280,25 @@ def lined_up(
     return batch
 
 
-def add_batch(obj: Mergeable, batch: Batch) -> None:
-    obj._holder.add(Unchecked(batch))
+def add_batch(
+    obj: Mergeable,
+    y_true: Labels,
+    y_score: Numbers | None,
+    weight: Numbers | None,
+    mask: Numbers | None,
+    time: Times | None = None,
+    key: object = None,
+) -> None:
+    """Check and count the arguments of any `update`. Only `Segments` look at the key."""
+    if is_traced(y_true if y_score is None else y_score):
+        untraced(add_batch)(obj, y_true, y_score, weight, mask, time, key)
+        return
+    holder, batch = obj._holder, lined_up(obj, y_true, y_score, weight, mask, time)
+    if time is not None or key is not None:
+        check_indexes(y_true, y_score, key, time)
+    if type(state := holder.contents) is Segmented:
+        batch.set_keys(key, state.key_parts)
+    holder.add(Unchecked(batch))
 
 
 def took_one(

@@ -10,7 +10,7 @@ import numpy as np
 from streammetrics.accumulators import summary
 from streammetrics.accumulators.base import Accumulator, Metrics, look
 from streammetrics.accumulators.binary import BinaryMetrics
-from streammetrics.accumulators.mergeable import add_batch, like, lined_up, settings_of
+from streammetrics.accumulators.mergeable import add_batch, like, settings_of
 from streammetrics.inputs.thresholds import Threshold
 from streammetrics.readouts import naming
 from streammetrics.readouts.catalog import CATALOG
@@ -41,7 +41,7 @@ class PerClassMetrics(Metrics):
             sample_weight: A weight for each row, or for each entry of the labels' leading axes.
             mask: Shaped as the weights. Rows where it is false are left out unchecked.
         """
-        add_batch(self, lined_up(self, y_true, y_score, sample_weight, mask))
+        add_batch(self, y_true, y_score, sample_weight, mask)
 
     def __getitem__(self, name: Hashable) -> BinaryMetrics:
         """The class or label `name` against the rest, as a copy."""

@@ -11,12 +11,10 @@ from streammetrics.accumulators.mergeable import (
     Mergeable,
     add_batch,
     holder_of,
-    lined_up,
     part_of,
     state_of,
     took_one,
 )
-from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.inputs.keys import is_plain
 from streammetrics.inputs.names import plain
 from streammetrics.readouts import naming
@@ -101,13 +99,9 @@ class Segments(Mergeable, Generic[_Part], stored_as="segments"):
         >>> g.names, g.keys()
         (('country', 'os'), [('de', 'ios'), ('fr', 'ios')])
         """
-        names = self.names
-        single = sample_weight is None and mask is None and is_plain(key, names)
+        single = sample_weight is None and mask is None and is_plain(key, self.names)
         if not (single and took_one(self, y_true, y_score, time, key)):
-            batch = lined_up(self, y_true, y_score, sample_weight, mask, time)
-            check_indexes(y_true, y_score, key, time)
-            batch.set_keys(key, names)
-            add_batch(self, batch)
+            add_batch(self, y_true, y_score, sample_weight, mask, time, key)
 
     def load_state_dict(self, state: Mapping[str, bytes]) -> None:
         """Replace the rows and `thresholds` with those of `state`, a `state_dict` that merges."""

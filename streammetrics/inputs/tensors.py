@@ -1,11 +1,36 @@
-"""Binary batches of tensors by address: two arrays of a small one take as long as counting it."""
+"""What is particular to torch's tensors. Nothing here imports torch before the user has."""
 
-import sys
+from collections.abc import Callable
 from functools import cache
+from typing import ParamSpec, TypeVar, cast
 
 from streammetrics.inputs.arrays import Foreign
 from streammetrics.inputs.binary_arrays import FLOATS, LABELS
 from streammetrics.runtime.aliases import Dtype, Memory
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_is_compiling: Callable[[], bool] | None = None  # Known once a tensor has come.
+
+
+def is_traced(scores: Foreign) -> bool:
+    """Whether `torch.compile` is tracing an update, whose NumPy calls it would make its own."""
+    global _is_compiling
+    if _is_compiling is None:
+        if not hasattr(scores, "is_leaf"):
+            return False
+        import torch  # Tracing `sys.modules` fails while another thread imports.
+
+        _is_compiling = torch.compiler.is_dynamo_compiling
+    return _is_compiling()
+
+
+def untraced(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Counting is no tensor graph, so `torch.compile` is to step out of its own for it."""
+    import torch
+
+    return cast(Callable[_Arguments, _Result], torch.compiler.disable(function))
 
 
 @cache
@@ -20,15 +45,17 @@ def by_address(
 ) -> tuple[Memory, Memory, None, None, None, int, Dtype] | None:
     """The arguments of `Holder.add_in_one_call`, good only while the caller holds the tensors.
 
-    None unless both are flat tensors of one length, which the kernels can read as they lie.
+    Making two arrays of a small batch takes as long as counting it. None unless both are flat
+    tensors of one length, which the kernels can read as they lie.
     """
-    torch = sys.modules.get("torch")
-    if not (torch and type(labels) is type(scores) is torch.Tensor):
+    kind = type(scores)
+    if not (type(labels) is kind and kind.__name__ == "Tensor" and kind.__module__ == "torch"):
         return None
     try:
         if not (
             labels.stride() == scores.stride() == (1,)
-            and labels.numel() == (rows := scores.numel())
+            and type(rows := scores.numel()) is int  # It is a tensor under `torch.jit.trace`.
+            and labels.numel() == rows
             and labels.is_cpu
             and scores.is_cpu
             and not (labels.is_neg() or scores.is_neg())

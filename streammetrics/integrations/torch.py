@@ -11,6 +11,7 @@ from streammetrics.accumulators.mergeable import Mergeable, settings_of
 from streammetrics.accumulators.segments import Segments
 from streammetrics.accumulators.stored import from_bytes
 from streammetrics.inputs.settings import mismatch
+from streammetrics.inputs.tensors import untraced
 from streammetrics.integrations.checkpoints import padded, shard_key
 from streammetrics.readouts import naming
 from streammetrics.runtime.aliases import Labels, Numbers
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 __all__ = ["TorchMetric", "all_reduce", "checkpoint_planner"]
 
 _Stream = Stream  # Pickles of format 1 look for it here.
-_Result = TypeVar("_Result")
 _State = TypeVar("_State", bound=Mergeable)
 
 
@@ -91,12 +91,6 @@ def _gather(local: Callable[[], _State], group: ProcessGroup | None) -> _State:
             raise ValueError(f"rank {rank}: {error}") from None
     assert total is not None
     return total
-
-
-def _uncompiled(method: Callable[..., _Result], *arguments: object) -> _Result:
-    """Counting is no tensor graph, so `torch.compile` steps out of its own for it."""
-    result: _Result = torch.compiler.disable(method)(*arguments)
-    return result
 
 
 def _update(
@@ -245,7 +239,7 @@ class TorchMetric(torchmetrics.Metric):
                 it, so that they can share a collection.
         """
         if torch.compiler.is_compiling():
-            return _uncompiled(TorchMetric.update, self, preds, target, sample_weight, mask, key)
+            return untraced(TorchMetric.update)(self, preds, target, sample_weight, mask, key)
         if isinstance(host := self.stream.host, Segments):
             _update(host, preds, target, sample_weight, mask, key)
         elif getattr(preds, "is_cpu", True):
@@ -273,7 +267,7 @@ class TorchMetric(torchmetrics.Metric):
         1.0
         """
         if torch.compiler.is_compiling():
-            return _uncompiled(TorchMetric.forward, self, preds, target, sample_weight, mask, key)
+            return untraced(TorchMetric.forward)(self, preds, target, sample_weight, mask, key)
         batch = self._template.empty()
         _update(batch, preds, target, sample_weight, mask, key)
         value = self._value(

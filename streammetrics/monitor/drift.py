@@ -13,7 +13,6 @@ from streammetrics.accumulators.binary import BinaryMetrics
 from streammetrics.accumulators.mergeable import (
     add_batch,
     like,
-    lined_up,
     settings_of,
     took_one,
 )
@@ -92,7 +91,7 @@ class ScoreHistogram(Accumulator, stored_as="scores"):
             mask: Shaped as the weights. Rows where it is false are left out unchecked.
         """
         if not (sample_weight is None and mask is None and took_one(self, scores, None)):
-            add_batch(self, lined_up(self, scores, None, sample_weight, mask))
+            add_batch(self, scores, None, sample_weight, mask)
 
     @property
     def counts(self) -> Array:

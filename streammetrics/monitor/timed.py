@@ -10,11 +10,9 @@ from streammetrics.accumulators.base import Accumulator
 from streammetrics.accumulators.mergeable import (
     Mergeable,
     add_batch,
-    lined_up,
     state_of,
     took_one,
 )
-from streammetrics.inputs.ambiguity import check_indexes
 from streammetrics.runtime.aliases import Labels, Numbers, Time, Times
 
 Template = TypeVar("Template", bound=Accumulator)
@@ -49,8 +47,7 @@ class Timed(Mergeable, Generic[Template]):
             mask: As for the template.
         """
         if not (sample_weight is None and mask is None and took_one(self, y_true, y_score, time)):
-            check_indexes(y_true, y_score, time)
-            add_batch(self, lined_up(self, y_true, y_score, sample_weight, mask, time))
+            add_batch(self, y_true, y_score, sample_weight, mask, time)
 
     @property
     def newest(self) -> float | None:

@@ -114,7 +114,7 @@ class ScoreAxis(NamedTuple):
 
 def _within_0_and_1(cells: Histogram) -> bool:
     if cells.sign < 0:
-        cells = cells._replace(lower=-cells.upper, upper=-cells.lower)
+        cells = cells._replace(lower=-cells.upper[::-1], upper=-cells.lower[::-1])
     return holds_probabilities(cells)
 
 

@@ -73,9 +73,7 @@ class Buffer:
         steps: list[Step] = []
         if arrays:
             arrays.filled[1] = 1  # Or a handler could add rows to them that would be lost.
-            for column in arrays[:2]:  # A slice would be copied.
-                column.resize((arrays.filled.item(0), 1), refcheck=False)
-            found.append(Rows(arrays.sides, arrays.scores))
+            found.append(Rows(arrays.sides, arrays.scores).take(slice(arrays.filled.item(0))))
             steps.append(partial(setattr, self, "arrays", None))
         if batches:
             found.append(_keyed(batches))

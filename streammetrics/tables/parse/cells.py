@@ -60,6 +60,8 @@ def as_text(column: pa.Array) -> pa.Array:
 def _duration(nanoseconds: int) -> str:
     """Arrow's own objects depend on the unit, and on whether pandas is installed."""
     microseconds, rest = divmod(nanoseconds, 1000)
+    if abs(microseconds) > timedelta.max.days * 86_400 * 10**6:
+        return f"{nanoseconds} ns"
     return str(timedelta(microseconds=microseconds)) + f" and {rest} ns" * bool(rest)
 
 

@@ -238,7 +238,9 @@ def _counts(numbers: Array) -> Parsed:
 
 def _bad_cell(block: Block, name: str, index: int, advice: str) -> str:
     cell = block.columns[name][index : index + 1]
-    # Python's datetime ends at the year 9999.
-    value = (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell)[0].as_py()
+    try:
+        value = (cell.cast(pa.string()) if pa.types.is_temporal(cell.type) else cell)[0].as_py()
+    except (ValueError, OverflowError):  # Python's times have no nanoseconds, and end in 9999.
+        value = str(cell.type)
     shown = "empty" if value in (None, "") else f"{value!r:.80}"
     return f"row {block.row_number(index)}, column {name!r} is {shown}: {advice}"
