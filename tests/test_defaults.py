@@ -11,8 +11,10 @@ from scipy.stats import norm
 from sklearn import metrics as sk
 
 import streammetrics as sm
+from streammetrics.accumulators.base import figure_of
 from streammetrics.integrations.torch import TorchMetric
 from streammetrics.readouts.catalog import CATALOG, names_for
+from streammetrics.readouts.variations import Draws
 from tests.populations import Binormal, Classes, Labels, coverage
 from tests.support import binary, blank, draw, filled
 from tests.test_reference_data import data
@@ -292,3 +294,16 @@ def test_a_merge_of_other_thresholds_by_label_has_no_default():
         total = filled(a, *draw("multilabel")) + b
     with pytest.raises(ValueError, match="merged parts differed"):
         total.f1()
+
+
+def test_thinning_keeps_what_an_unseen_row_would_cost():
+    """That is most of a nearly perfect model's interval. One negative above all of P positives
+    lowers the k-th one's precision by about 1 / k."""
+    positives, unseen = 1_000_000, 0.25
+    y = np.arange(2 * positives) % 2
+    scores = np.random.default_rng(0).normal(20 * y)
+    figure = figure_of(binary(y, scores, exact=True), "average_precision")
+    draws = Draws(np.random.default_rng(0), figure.readout.most_steps, unseen)
+    as_it_is, at_worst, _ = figure.under(draws)[:, 0]
+    lost = np.mean(unseen / (np.arange(1, positives + 1) + unseen)) + unseen / positives / 2
+    assert as_it_is - at_worst == pytest.approx(lost, rel=0.05)

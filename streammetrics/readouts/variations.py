@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _CELLS_PER_ERROR = 2
 MOST_STEPS = 1 << 18  # Of either side's share, at which the cells to draw from are split.
+_STEPS_OF_A_TAIL = 32
 _SURE = 0.01  # An unseen row is at least this sure of itself.
 
 
@@ -176,6 +177,18 @@ class Draws(Variation):
         return Pairs(true, predicted, self._thrice(counts, units[true], unseen), pairs.classes)
 
 
+def _angles(rows: float, most_steps: int) -> Floats:
+    """Even steps from 0 to pi. If those are coarser than the error, both tails get finer ones,
+    since an unseen row at the very top or bottom counts by its place among them."""
+    finest = 1 / _CELLS_PER_ERROR / math.sqrt(rows)
+    step = max(finest, math.pi / most_steps)
+    even = np.arange(step, math.pi, step)
+    if step == finest:
+        return even
+    tail = np.geomspace(finest, step * _STEPS_OF_A_TAIL, 4 * _STEPS_OF_A_TAIL)
+    return np.concatenate([even, tail, math.pi - tail])
+
+
 def _thinned(cells: Histogram, units: Floats, most_steps: int) -> Histogram:
     """Join the neighbouring cells that sampling error cannot tell apart.
 
@@ -185,8 +198,7 @@ def _thinned(cells: Histogram, units: Floats, most_steps: int) -> Histogram:
     opens[[0, 1, -2, -1]] = True
     for side, unit in zip(cells[:2], units, strict=True):
         if total := side.sum():
-            step = max(1 / _CELLS_PER_ERROR / math.sqrt(total / unit), math.pi / most_steps)
-            rows = total * np.sin(np.arange(step, math.pi, step) / 2) ** 2
+            rows = total * np.sin(_angles(total / unit, most_steps) / 2) ** 2
             needed = sum(sums[:-1].searchsorted(rows) for sums in running_by_piece(side))
             moved = np.maximum(needed, 1) - 1  # The last of the cells that each step needs.
             opens[moved + 1] = True
