@@ -18,7 +18,7 @@ def is_traced(scores: Foreign) -> bool:
     """Whether `torch.compile` is tracing an update, whose NumPy calls it would make its own."""
     global _is_compiling
     if _is_compiling is None:
-        if not hasattr(scores, "is_leaf"):
+        if not hasattr(type(scores), "__torch_function__"):
             return False
         import torch  # Tracing `sys.modules` fails while another thread imports.
 
