@@ -169,15 +169,11 @@ class BinaryMetrics(Metrics, stored_as="binary"):
                 ambiguity.check_class_columns(holder.task.settled, labels, scores)
         weights = None if sample_weight is None else as_array(sample_weight, "sample_weight")
         mask = None if mask is None else as_array(mask, "mask")
-        arguments = for_kernels(holder.task, labels, scores, weights, mask)
-        if not (
-            arguments
-            and (
-                holder.add_in_one_call(*arguments, scores.size, scores.dtype)
-                or holder.add_arrays(arguments)
-            )
-        ):
-            add_batch(self, labels, scores, weights, mask)
+        if arguments := for_kernels(holder.task, labels, scores, weights, mask):
+            taken = holder.add_in_one_call(*arguments, scores.size, scores.dtype)
+            if taken or holder.add_arrays(arguments):
+                return
+        add_batch(self, labels, scores, weights, mask)
 
     def _along(self, curve: Callable[[Histogram], _Result], judged_by: str | None) -> _Result:
         """Apply a function to the cells. `judged_by` is the read-out whose warning applies."""

@@ -168,9 +168,8 @@ class Holder(Generic[_State]):
                     labels, scores, weights, mask, ignored, plan, table, counts, squares, added
                 )
                 return counted >= 0
-            if weights is not None or not (
-                arrays := self.buffer.arrays or self._arrays_for(rows, dtype)
-            ):
+            arrays = weights is None and (self.buffer.arrays or self._arrays_for(rows, dtype))
+            if not arrays:
                 return False
             sides, copies, filled = arrays
             return dtype == copies.dtype and kernels.sift_binary(

@@ -54,12 +54,8 @@ def _grid_bins(scores: Array, constants: Array) -> Array:
 
 
 def score_cells(labels: Array, scores: Array, plan: Array, table: Array, out: Array) -> None:
-    flat, cells, edges, cuts = (
-        scores.reshape(-1),
-        out.reshape(-1),
-        table[: plan[2]],
-        table[plan[2] :],
-    )
+    flat, cells = scores.reshape(-1), out.reshape(-1)
+    edges, cuts = table[: plan[2]], table[plan[2] :]
     for first in range(0, len(flat), _PIECE):
         some = flat[first : first + _PIECE]
         if plan[0] == BY_BITS:
